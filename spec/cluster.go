@@ -9,7 +9,7 @@ import (
 
 // Cluster is what the user wants. Load returns it valid, with paths made absolute and files read.
 type Cluster struct {
-	APIVersion   string              `json:"apiVersion,omitempty"`
+	APIVersion   string              `json:"apiVersion,omitempty" choices:"kedge/v1"`
 	Name         string              `json:"name"`
 	Kubernetes   Version             `json:"kubernetes"`
 	Endpoint     string              `json:"endpoint,omitempty"` // after Load, empty or host:port
@@ -36,7 +36,7 @@ type SSH struct {
 	Jump          *Jump  `json:"jump,omitempty"`
 	Config        string `json:"config,omitempty"`
 	KnownHosts    string `json:"knownHosts,omitempty"`
-	HostKeyPolicy string `json:"hostKeyPolicy,omitempty"`
+	HostKeyPolicy string `json:"hostKeyPolicy,omitempty" choices:"strict,accept-new"`
 	SudoPassword  Secret `json:"sudoPassword,omitzero"`
 }
 
@@ -61,14 +61,14 @@ type Group struct {
 	Hosts  []Host            `json:"hosts"`
 	Labels map[string]string `json:"labels,omitempty"`
 	// Taints is nil when the file leaves it out, and empty for `taints: []`.
-	Taints []Taint `json:"taints,omitempty"`
+	Taints []Taint `json:"taints,omitzero"`
 	Settings
 }
 
 // ControlPlane is the group that runs etcd and the API.
 type ControlPlane struct {
 	Group
-	Upgrade string `json:"upgrade,omitempty"` // after Load, UpgradeSwap or UpgradeKubeadm
+	Upgrade string `json:"upgrade,omitempty" choices:"swap,kubeadm"` // after Load, UpgradeSwap or UpgradeKubeadm
 }
 
 // Who replaces a control plane's static pods in an upgrade.
@@ -88,7 +88,7 @@ type Workers struct {
 type Taint struct {
 	Key    string `json:"key"`
 	Value  string `json:"value,omitempty"`
-	Effect string `json:"effect"`
+	Effect string `json:"effect" choices:"NoSchedule,PreferNoSchedule,NoExecute"`
 }
 
 // Settings may stand at the top of the file and in a group.
@@ -107,7 +107,7 @@ type OS struct {
 	Packages []string          `json:"packages,omitempty"`
 	Services []string          `json:"services,omitempty"`
 	Files    []File            `json:"files,omitempty"`
-	Swap     string            `json:"swap,omitempty"` // "disable" or "keep"
+	Swap     string            `json:"swap,omitempty" choices:"disable,keep"`
 }
 
 // File is a file to keep on a host.
@@ -122,7 +122,7 @@ type File struct {
 // Drain says how pods leave a node.
 type Drain struct {
 	Timeout  time.Duration `json:"timeout,omitempty"`
-	EmptyDir string        `json:"emptyDir,omitempty"` // "delete" or "refuse"
+	EmptyDir string        `json:"emptyDir,omitempty" choices:"delete,refuse"`
 }
 
 // Hooks are the user's commands around a node's turn.
@@ -144,12 +144,12 @@ type Network struct {
 	Pods     []netip.Prefix `json:"pods,omitempty"`
 	Services []netip.Prefix `json:"services,omitempty"`
 	Domain   string         `json:"domain,omitempty"`
-	Plugin   string         `json:"plugin,omitempty"` // "", "flannel" or "none"
+	Plugin   string         `json:"plugin,omitempty" choices:"flannel,none"`
 }
 
 // Repository is where Kubernetes' packages come from.
 type Repository struct {
-	URL     string `json:"url,omitempty"` // after Load, never empty; holds {minor}
+	URL     string `json:"url,omitempty"` // after Load, never empty; may hold {minor}
 	Key     string `json:"key,omitempty"`
 	KeyData []byte `json:"-"`
 }
@@ -161,7 +161,7 @@ type Registry struct {
 
 // Containerd is the container runtime.
 type Containerd struct {
-	Package string `json:"package,omitempty"` // "", "containerd" or "containerd.io"
+	Package string `json:"package,omitempty" choices:"containerd,containerd.io"`
 	CRI     Object `json:"cri,omitempty"`
 }
 
@@ -192,6 +192,8 @@ type Addon struct {
 	Manifest string `json:"manifest,omitempty"` // an absolute path or an HTTPS URL; Load does not read it
 	SHA256   string `json:"sha256,omitempty"`
 	Content  string `json:"content,omitempty"`
-	Wait     *bool  `json:"wait,omitempty"` // after Load, never nil; true unless given
-	When     string `json:"when,omitempty"` // "before" or, after Load, "after"
+	Wait     *bool  `json:"wait,omitempty"`                        // after Load, never nil; true unless given
+	When     string `json:"when,omitempty" choices:"before,after"` // after Load, "after" unless given
+
+	ManifestAsWritten string `json:"-"` // the same from any folder
 }

@@ -1,12 +1,55 @@
 package spec
 
+import (
+	"os"
+	"regexp"
+)
+
 // Secret is a value kept outside the cluster file. It never prints.
 type Secret struct {
 	Env  string `json:"env,omitempty"`
 	File string `json:"file,omitempty"`
 
-	value string
+	// Behind a pointer, fmt shows only an address, even where it cannot call a method.
+	value *string
 }
 
 // Reveal returns the value that Load read, or "" if the secret is not set.
-func (s Secret) Reveal() string { return s.value }
+func (s Secret) Reveal() string {
+	if s.value == nil {
+		return ""
+	}
+	return *s.value
+}
+
+// Equal reports whether two secrets have the same source and value.
+func (s Secret) Equal(t Secret) bool {
+	return s.Env == t.Env && s.File == t.File && s.Reveal() == t.Reveal()
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func (r *reader) secret(v *value, s *Secret) {
+	if !v.isGiven() || v.at("secret").isGiven() || !r.exactlyOne(v, "env", "file") {
+		return
+	}
+	var text string
+	source := v.at("env")
+	switch {
+	case !source.isGiven():
+		source = v.at("file")
+		path, data, _ := r.localFile(source)
+		s.File, text = path, string(data)
+	case !variableName.MatchString(s.Env): // not shown: it may be the secret itself
+		r.refuse(source, "this is not the name of an environment variable", "give the name alone, with no $")
+	default:
+		if text = os.Getenv(s.Env); text == "" {
+			r.refuse(source, "the environment variable "+s.Env+" is unset or empty", "export it before running kedge")
+		}
+	}
+	if text == "" {
+		r.refuse(source, "the file is empty", "put the secret in it")
+		return
+	}
+	s.value = &text
+}

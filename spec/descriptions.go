@@ -1,0 +1,3 @@
+package spec
+
+var descriptions = map[string]string{}

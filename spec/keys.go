@@ -1,0 +1,115 @@
+package spec
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// key is a struct's field as the file sees it. The reader, the schema and the reference all go by it.
+type key struct {
+	name     string
+	id       string // package.Struct.name, by which the tables know it
+	typ      reflect.Type
+	required bool
+	choices  []string
+}
+
+// keysOf lists the keys that a struct takes, those of embedded structs included.
+func keysOf(t reflect.Type) []key {
+	var keys []key
+	for field := range t.Fields() {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		k := key{name: name, id: t.String() + "." + name, typ: field.Type, required: options == "" && isOurs(t)}
+		if k.typ.Kind() == reflect.Pointer {
+			k.typ = k.typ.Elem()
+		}
+		if upstream, ok := upstreamTypes[k.id]; ok {
+			k.typ = upstream
+		}
+		if choices, ok := field.Tag.Lookup("choices"); ok {
+			k.choices = strings.Split(choices, ",")
+		}
+		_, refused := refusedKeys[k.id]
+		switch {
+		case field.Anonymous && name == "":
+			keys = append(keys, keysOf(k.typ)...)
+		case field.IsExported() && name != "-" && !refused:
+			keys = append(keys, k)
+		}
+	}
+	for i, k := range keys {
+		if choices, ok := upstreamChoices[t.String()+"."+k.name]; ok {
+			keys[i].choices = choices
+		}
+	}
+	return keys
+}
+
+func isOurs(t reflect.Type) bool { return t.PkgPath() == reflect.TypeFor[Cluster]().PkgPath() }
+
+func namesOf(keys []key) []string {
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		names[i] = k.name
+	}
+	return names
+}
+
+// refusal says why a key that users have reason to write is not taken.
+type refusal struct{ cause, remedy string }
+
+func notYet(remedy string) refusal { return refusal{"this is not supported yet", remedy} }
+
+func ownedBy(field string) refusal {
+	return refusal{"the cluster file has its own key for this", "remove it here and use " + field}
+}
+
+var (
+	noCharts        = notYet("render the chart with `helm template` and name the result in manifest")
+	noRegistryLogin = notYet("remove it, and give pods an imagePullSecret")
+)
+
+var refusedKeys = map[string]refusal{
+	"spec.Cluster.virtualIP": notYet("remove it, and set endpoint to a load balancer or a DNS name"),
+	"spec.Cluster.httpProxy": notYet("remove it, and name mirrors in repository and registries"),
+	"spec.Cluster.users":     notYet("remove it; `kubeadm kubeconfig user` on a control plane makes a user's kubeconfig"),
+	"spec.Registry.username": noRegistryLogin,
+	"spec.Registry.password": noRegistryLogin,
+	"spec.Addon.chart":       noCharts,
+	"spec.Addon.version":     noCharts,
+	"spec.Addon.namespace":   noCharts,
+	"spec.Addon.values":      noCharts,
+	"spec.Addon.rehearse":    notYet("remove it"),
+	"spec.Secret.secret":     notYet("use {env: NAME} or {file: PATH}"),
+
+	"v1beta4.ClusterConfiguration.kubernetesVersion":    ownedBy("the top-level kubernetes"),
+	"v1beta4.ClusterConfiguration.clusterName":          ownedBy("the top-level name"),
+	"v1beta4.ClusterConfiguration.controlPlaneEndpoint": ownedBy("the top-level endpoint"),
+	"v1beta4.ClusterConfiguration.networking":           ownedBy("network.pods, network.services and network.domain"),
+	"v1alpha1.KubeProxyConfiguration.clusterCIDR":       ownedBy("network.pods"),
+	"v1beta1.KubeletConfiguration.clusterDomain":        ownedBy("network.domain"),
+	"v1beta4.APIServer.timeoutForControlPlane":          {"kubeadm's v1beta4 no longer has this key", "remove it"},
+	"v1beta4.Etcd.external":                             {"an external etcd is not supported", "remove it: kedge runs etcd on the control planes"},
+}
+
+// nearest is the name that was probably meant, or "".
+func nearest(written string, names []string) string {
+	best, least := "", min(len(written)/3+1, 4)
+	for _, name := range names {
+		if len(written) > len(name)+least {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(strings.ToLower(written), strings.ToLower(name)); d < least || d == 2 && least == 2 && best == "" && sameLetters(written, name) {
+			best, least = name, d
+		}
+	}
+	return best
+}
+
+// sameLetters finds swapped letters, which in a short word count as too many edits.
+func sameLetters(a, b string) bool {
+	return slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
+}
