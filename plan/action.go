@@ -20,6 +20,14 @@ type Gate interface {
 	Check(ctx context.Context, env Env) error
 }
 
+// Waiting is a gate's error that can look deeper, at a cost, once time has run out.
+type Waiting struct {
+	For      string
+	Diagnose func(context.Context) string
+}
+
+func (w Waiting) Error() string { return w.For }
+
 // Env is all that an action or a gate can reach.
 type Env struct {
 	Cluster

@@ -53,7 +53,7 @@ func Retry(ctx context.Context, env Env, timeout time.Duration, passing func(err
 		}
 		waited := time.Since(since)
 		if waited >= timeout {
-			return Problem{Name: "timeout", Cause: fmt.Sprintf("gave up after %s: %v", timeout, err)}
+			return timedOut(ctx, timeout, err)
 		}
 		if err.Error() != said {
 			said = err.Error()
@@ -66,4 +66,12 @@ func Retry(ctx context.Context, env Env, timeout time.Duration, passing func(err
 		case <-time.After(min(firstPause+waited/30, longestPause)):
 		}
 	}
+}
+
+func timedOut(ctx context.Context, timeout time.Duration, last error) Problem {
+	cause := fmt.Sprintf("gave up after %s: %v", timeout, last)
+	if waiting := (Waiting{}); errors.As(last, &waiting) {
+		cause += "\n" + waiting.Diagnose(ctx)
+	}
+	return Problem{Name: "timeout", Cause: cause}
 }

@@ -19,6 +19,8 @@ type Plan struct {
 	Skipped []Problem `json:"skipped"`
 	// Notes are for whoever approves the plan, and ask for nothing.
 	Notes []string `json:"notes"`
+	// Continues is set when only a recovery could be planned: the rest is planned once that has run.
+	Continues bool `json:"continues,omitempty"`
 }
 
 // Stage is a set of tasks. It starts when every earlier stage has ended.
@@ -56,6 +58,8 @@ type Step struct {
 	Gate Gate `json:"-"`
 	// Timeout replaces the controller's deadline for Gate.
 	Timeout time.Duration `json:"-"`
+	// Then, if any, runs once Gate has passed, to clear up.
+	Then Action `json:"-"`
 	// Undo runs if Do or Gate fails. Nil means that there is no way back.
 	Undo Action `json:"-"`
 }

@@ -1,0 +1,81 @@
+package pki
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+)
+
+// Kubeconfig is one context with its credential embedded.
+type Kubeconfig struct {
+	Cluster, User string
+	Server        string
+	CA            []byte
+	Client        Pair
+	Token         string
+}
+
+// ParseKubeconfig reads a kubeconfig's current context.
+func ParseKubeconfig(data []byte) (Kubeconfig, error) {
+	config, err := clientcmd.Load(data)
+	if err != nil {
+		return Kubeconfig{}, err
+	}
+	current := config.Contexts[config.CurrentContext]
+	if current == nil || config.Clusters[current.Cluster] == nil || config.AuthInfos[current.AuthInfo] == nil {
+		return Kubeconfig{}, errors.New("the kubeconfig has no current context")
+	}
+	cluster, user := config.Clusters[current.Cluster], config.AuthInfos[current.AuthInfo]
+	return Kubeconfig{
+		Cluster: current.Cluster, User: current.AuthInfo,
+		Server: cluster.Server, CA: cluster.CertificateAuthorityData,
+		Client: Pair{user.ClientCertificateData, user.ClientKeyData}, Token: user.Token,
+	}, nil
+}
+
+// Bytes writes the kubeconfig as YAML.
+func (k Kubeconfig) Bytes() ([]byte, error) {
+	current := k.User + "@" + k.Cluster
+	return clientcmd.Write(api.Config{
+		Clusters:       map[string]*api.Cluster{k.Cluster: {Server: k.Server, CertificateAuthorityData: k.CA}},
+		AuthInfos:      map[string]*api.AuthInfo{k.User: {ClientCertificateData: k.Client.Cert, ClientKeyData: k.Client.Key, Token: k.Token}},
+		Contexts:       map[string]*api.Context{current: {Cluster: k.Cluster, AuthInfo: k.User}},
+		CurrentContext: current,
+	})
+}
+
+// WithServer points every cluster of a kubeconfig at server.
+func WithServer(data []byte, server string) ([]byte, error) {
+	config, err := clientcmd.Load(data)
+	if err != nil {
+		return nil, err
+	}
+	for _, cluster := range config.Clusters {
+		cluster.Server = server
+	}
+	return clientcmd.Write(*config)
+}
+
+// RefreshCopy returns a kubeconfig with every older credential of the
+// original's user, from the same CA, replaced by the original's. No other byte changes.
+func RefreshCopy(data []byte, original Kubeconfig) []byte {
+	config, err := clientcmd.Load(data)
+	if err != nil {
+		return data
+	}
+	encode := func(pem []byte) []byte { return base64.StdEncoding.AppendEncode(nil, pem) }
+	fresh := Summarize(original.Client.Cert)
+	for _, user := range config.AuthInfos {
+		held := Summarize(user.ClientCertificateData)
+		if held.Name != fresh.Name || !held.NotAfter.Before(fresh.NotAfter) ||
+			len(user.ClientKeyData) == 0 || !signedBy(user.ClientCertificateData, original.CA) {
+			continue
+		}
+		data = bytes.ReplaceAll(data, encode(user.ClientCertificateData), encode(original.Client.Cert))
+		data = bytes.ReplaceAll(data, encode(user.ClientKeyData), encode(original.Client.Key))
+	}
+	return data
+}
