@@ -1,23 +1,109 @@
 package spec
 
 import (
-	"cmp"
+	"fmt"
+	"net/url"
 	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-var alternatives = map[reflect.Type][]string{}
-
-func hasControl(text string) bool                       { return strings.ContainsFunc(text, unicode.IsControl) }
-func (r *reader) exactlyOne(v *value, a, b string) bool { return true }
-
-// URLFor is the repository that holds a version's packages.
-func (r Repository) URLFor(version Version) string {
-	return strings.ReplaceAll(r.URL, "{minor}", version.Series())
+// Each of the reader's checks takes a part of the cluster and the value that it came from.
+// It refuses what the types cannot, reads the files named there, and fills in defaults.
+func (r *reader) cluster(v *value, c *Cluster) {
+	r.dnsLabel(v.at("name"), c.Name)
+	r.ssh(v.at("ssh"), &c.SSH)
+	r.settings(v, &c.Settings)
+	r.endpoint(v.at("endpoint"), &c.Endpoint)
+	r.network(v.at("network"), c)
+	r.groups(v, c)
+	r.repository(v.at("repository"), &c.Repository)
+	r.registries(v.at("registries"), c.Registries)
+	r.kubeadm(v.at("kubeadm"), &c.Kubeadm, c.Kubernetes)
+	r.addons(v.at("addons"), c.Addons)
+	if c.PKI.CA != nil {
+		r.authority(v.at("pki", "ca"), c.PKI.CA)
+	}
 }
 
-func (r *reader) cluster(v *value, c *Cluster) {
-	c.ControlPlane.Upgrade = cmp.Or(c.ControlPlane.Upgrade, UpgradeSwap)
-	c.Repository.URL = cmp.Or(c.Repository.URL, "https://pkgs.k8s.io/core:/stable:/v{minor}/deb/")
+// alternatives are the structs that take exactly one of two keys.
+var alternatives = map[reflect.Type][]string{
+	reflect.TypeFor[Secret](): {"env", "file"},
+	reflect.TypeFor[File]():   {"content", "source"},
+	reflect.TypeFor[Hook]():   {"run", "local"},
+	reflect.TypeFor[Addon]():  {"manifest", "content"},
+}
+
+// exactlyOne reports whether v, which gave part, has one of its alternatives.
+func (r *reader) exactlyOne(v *value, part any) bool {
+	pair := alternatives[reflect.TypeOf(part)]
+	first, second := v.at(pair[0]), v.at(pair[1])
+	switch {
+	case v.kind == scalar || first.isGiven() != second.isGiven():
+		return true
+	case first.isGiven():
+		r.refuse(second, pair[0]+" is given too", "keep one of the two")
+	case !slices.ContainsFunc(v.children, func(child *value) bool { return child.faulty }):
+		r.refuse(first, "neither "+pair[0]+" nor "+pair[1]+" is given", "add one of them")
+	}
+	return false
+}
+
+// claims remembers where each thing that must be unique first stood.
+type claims map[string]*value
+
+func (r *reader) unique(taken claims, v *value, what, id string) {
+	if !v.isSound() {
+		return
+	}
+	if first, ok := taken[id]; ok {
+		r.refuse(v, fmt.Sprintf("the %s %s is already given at %s (line %d)", what, quote(id), first.field(), first.line), "remove or change one of the two")
+		return
+	}
+	taken[id] = v
+}
+
+// valid refuses text in which Kubernetes' own validation found problems.
+func (r *reader) valid(v *value, text, what string, problems []string, remedy string) {
+	if len(problems) > 0 {
+		r.refuse(v, quote(text)+" is not a valid "+what, remedy)
+	}
+}
+
+func (r *reader) dnsLabel(v *value, name string) {
+	r.valid(v, name, "name", validation.IsDNS1123Label(name), "use up to 63 lower-case letters, digits and hyphens, with no hyphen at either end")
+}
+
+func (r *reader) dnsName(v *value, name, what string) {
+	r.valid(v, name, what, validation.IsDNS1123Subdomain(name), "use lower-case letters, digits, hyphens and dots, with a letter or digit at each end")
+}
+
+func (r *reader) oneLine(v *value, text string) {
+	if hasControl(text) {
+		r.refuse(v, "the value has a line break or another control character", "write it on one line")
+	}
+}
+
+// webURL refuses all but a URL with one of the schemes. It never shows the text, which may hold a password.
+func (r *reader) webURL(v *value, text string, schemes ...string) {
+	parsed, err := url.Parse(text)
+	switch {
+	case err != nil || !slices.Contains(schemes, parsed.Scheme) || !strings.HasPrefix(text, parsed.Scheme) || parsed.Hostname() == "":
+		r.refuse(v, "this is not an "+oneOf(schemes)+" URL", "write one such as https://example.com/path")
+	case parsed.User != nil:
+		r.refuse(v, "a user name or password in a URL is not supported", "use an address that needs no login")
+	case strings.ContainsFunc(text, unicode.IsSpace):
+		r.refuse(v, "the URL has a space in it", "remove it, or write it as %20")
+	}
+}
+
+func hasControl(text string) bool { return strings.ContainsFunc(text, unicode.IsControl) }
+
+func isPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port > 0
 }

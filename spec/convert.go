@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -94,7 +93,7 @@ func (r *reader) convertStruct(v *value, t reflect.Type) any {
 			r.refuseKey(child, t)
 		} else if child.kind != absent {
 			object[child.name] = r.convert(child, keys[i].typ)
-			r.choice(child, keys[i].choices)
+			r.choice(child, child.text, keys[i].choices)
 		}
 	}
 	for _, k := range keys {
@@ -128,57 +127,10 @@ func (r *reader) expect(v *value, want kind, name, remedy string) bool {
 	return v.kind == want
 }
 
-func (r *reader) choice(v *value, choices []string) {
-	if choices != nil && !slices.Contains(choices, v.text) {
-		r.refuse(v, quote(v.text)+" is not supported", "use "+oneOf(choices))
+func (r *reader) choice(v *value, text string, choices []string) {
+	if choices != nil && !slices.Contains(choices, text) {
+		r.refuse(v, quote(text)+" is not supported", "use "+oneOf(choices))
 	}
-}
-
-// refuseKey explains a key that struct t does not take.
-func (r *reader) refuseKey(v *value, t reflect.Type) {
-	if r.isFull() {
-		return
-	}
-	if why, ok := refusedKeys[t.String()+"."+v.name]; ok {
-		r.refuse(v, why.cause, why.remedy)
-		return
-	}
-	keys := r.keysOf(t)
-	remedy := keysRemedy(t, keys)
-	if meant := nearest(v.name, namesOf(keys)); meant != "" {
-		remedy = "did you mean " + meant + "?"
-		if sibling := v.parent.at(meant); !sibling.isGiven() {
-			sibling.faulty = true // it is misspelt, not missing
-		}
-	} else if home := cmp.Or(homeBelow(v.name, keys), homeAbove(v, r.keysOf(reflect.TypeFor[Cluster]()))); home != "" {
-		remedy = "did you mean " + home + "?"
-	}
-	r.refuse(v, "unknown key", remedy)
-}
-
-// homeBelow finds a key that was indented too little.
-func homeBelow(name string, keys []key) string {
-	for _, k := range keys {
-		if k.typ.Kind() == reflect.Struct && slices.Contains(namesOf(keysOf(k.typ)), name) {
-			return k.name + "." + name
-		}
-	}
-	return ""
-}
-
-// homeAbove finds a top-level key that was indented by mistake.
-func homeAbove(v *value, top []key) string {
-	if v.parent.parent != nil && v.parent.parent.parent == nil && slices.Contains(namesOf(top), v.name) {
-		return "the top-level " + v.name
-	}
-	return ""
-}
-
-func keysRemedy(t reflect.Type, keys []key) string {
-	if !isOurs(t) && len(keys) > 12 {
-		return "see the Kubernetes reference for the keys of " + t.Name()
-	}
-	return "the keys here are " + strings.Join(namesOf(keys), ", ")
 }
 
 // gist is the first sentence of a description, to go inside another.

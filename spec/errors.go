@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -47,6 +48,7 @@ func quote(text string) string {
 
 // oneOf lists choices as a sentence does: a, b or c.
 func oneOf(choices []string) string {
+	choices = slices.DeleteFunc(slices.Clone(choices), func(choice string) bool { return choice == "" })
 	last := len(choices) - 1
 	if last < 1 {
 		return strings.Join(choices, "")

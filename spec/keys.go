@@ -2,10 +2,7 @@ package spec
 
 import (
 	"reflect"
-	"slices"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // key is a struct's field as the file sees it. The reader, the schema and the reference all go by it.
@@ -92,24 +89,5 @@ var refusedKeys = map[string]refusal{
 	"v1alpha1.KubeProxyConfiguration.clusterCIDR":       ownedBy("network.pods"),
 	"v1beta1.KubeletConfiguration.clusterDomain":        ownedBy("network.domain"),
 	"v1beta4.APIServer.timeoutForControlPlane":          {"kubeadm's v1beta4 no longer has this key", "remove it"},
-	"v1beta4.Etcd.external":                             {"an external etcd is not supported", "remove it: kedge runs etcd on the control planes"},
-}
-
-// nearest is the name that was probably meant, or "".
-func nearest(written string, names []string) string {
-	best, least := "", min(len(written)/3+1, 4)
-	for _, name := range names {
-		if len(written) > len(name)+least {
-			continue
-		}
-		if d := levenshtein.ComputeDistance(strings.ToLower(written), strings.ToLower(name)); d < least || d == 2 && least == 2 && best == "" && sameLetters(written, name) {
-			best, least = name, d
-		}
-	}
-	return best
-}
-
-// sameLetters finds swapped letters, which in a short word count as too many edits.
-func sameLetters(a, b string) bool {
-	return slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
+	"v1beta4.Etcd.external":                             notYet("remove it, and kedge runs etcd on the control planes"),
 }

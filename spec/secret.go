@@ -3,6 +3,7 @@ package spec
 import (
 	"os"
 	"regexp"
+	"strings"
 )
 
 // Secret is a value kept outside the cluster file. It never prints.
@@ -30,7 +31,7 @@ func (s Secret) Equal(t Secret) bool {
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (r *reader) secret(v *value, s *Secret) {
-	if !v.isGiven() || v.at("secret").isGiven() || !r.exactlyOne(v, "env", "file") {
+	if !v.isGiven() || !r.exactlyOne(v, *s) {
 		return
 	}
 	var text string
@@ -52,4 +53,17 @@ func (r *reader) secret(v *value, s *Secret) {
 		return
 	}
 	s.value = &text
+}
+
+// password reads a secret of one line, without the newline that ends a file.
+func (r *reader) password(v *value, s *Secret) {
+	if r.secret(v, s); s.value == nil {
+		return
+	}
+	if s.File != "" {
+		*s.value = strings.TrimSuffix(strings.TrimSuffix(*s.value, "\n"), "\r")
+	}
+	if *s.value == "" || strings.ContainsAny(*s.value, "\n\x00") {
+		r.refuse(v, "the password is empty or has more than one line", "give the password alone")
+	}
 }

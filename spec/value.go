@@ -59,6 +59,9 @@ func (v *value) item(i int) *value { return v.children[i] }
 // isGiven reports whether the user wrote the value, or tried to.
 func (v *value) isGiven() bool { return v.kind != absent || v.faulty }
 
+// excuse keeps a key that is misspelt from being reported as missing too.
+func (v *value) excuse() { v.faulty = v.faulty || v.kind == absent }
+
 // isSound reports whether no finding covers the value.
 func (v *value) isSound() bool {
 	for ; v != nil; v = v.parent {
