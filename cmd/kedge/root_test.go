@@ -1,0 +1,77 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"kedge/spec"
+)
+
+func kedge(t *testing.T, args ...string) (status int, stdout, stderr string) {
+	t.Helper()
+	var out, errs strings.Builder
+	status = run(t.Context(), args, strings.NewReader(""), &out, &errs)
+	return status, out.String(), errs.String()
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestInitPrintsAFileThatLoads(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, format := range []string{"--json=false", "--json"} {
+		_, stdout, stderr := kedge(t, "init", format, "--name", "prod", "--control-plane", "a", "--worker", "b", "--worker", "c")
+		write(t, "kedge.yaml", stdout)
+		got, err := spec.Load("kedge.yaml")
+		if err != nil {
+			t.Fatal(err, stderr)
+		}
+		if got.Name != "prod" || got.Kubernetes.String() != defaultKubernetes || len(got.Workers[0].Hosts) != 2 {
+			t.Errorf("%s gave:\n%s", format, stdout)
+		}
+	}
+}
+
+// Each of these is refused before any host is dialled.
+func TestBadInput(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const valid = "name: prod\nkubernetes: 1.32.3\ncontrolPlane: {hosts: [cp1.invalid]}\n"
+	write(t, "kedge.yaml", valid)
+	write(t, "typo.yaml", valid+"wrokers: []\n")
+	for _, test := range []struct{ args, name, says string }{
+		{"aply", "usage", "apply"},
+		{"plan --bogus", "usage", "kedge plan --help"},
+		{"plan other.yaml", "usage", "other.yaml"},
+		{"init --kubernetes 1.32", "usage", "all three numbers"},
+		{"plan -f missing.yaml", "cluster-file", "kedge init"},
+		{"apply -f typo.yaml", "cluster-file", "typo.yaml:4"},
+		{"plan --out ./kedge.yaml", "usage", "is the cluster file"},
+		{"apply --log kedge.yaml", "usage", "is the cluster file"},
+		{"apply --log no/such/folder", "log-file", "--log"},
+		{"apply --plan missing.plan", "plan-file", "kedge plan --out"},
+	} {
+		status, stdout, stderr := kedge(t, strings.Fields(test.args)...)
+		if status != 1 || stdout != "" || !strings.HasPrefix(stderr, "Error: ") || !strings.Contains(stderr, test.says) {
+			t.Errorf("%s: status %d, output %q, errors %q", test.args, status, stdout, stderr)
+		}
+		status, stdout, stderr = kedge(t, strings.Fields(test.args+" --json")...)
+		var result resultLine
+		if err := json.Unmarshal([]byte(stdout), &result); err != nil || status != 1 || stderr != "" || result.OK || result.Problems[0].Name != test.name {
+			t.Errorf("%s --json: status %d, output %q, errors %q", test.args, status, stdout, stderr)
+		}
+	}
+}
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	for _, command := range new(cli).rootCommand().Commands() {
+		if !strings.Contains(command.Example, "kedge "+command.Name()) {
+			t.Errorf("%s has no example", command.Name())
+		}
+	}
+}
