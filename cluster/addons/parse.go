@@ -1,0 +1,141 @@
+package addons
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+)
+
+var (
+	looksSecret = regexp.MustCompile(`kind["']?\s*:\s*["']?Secret\b`)
+	yamlLine    = regexp.MustCompile(`line \d+`)
+	// A repeated key's message comes once for each, and one tells the story.
+	repeatedKey = regexp.MustCompile(`line \d+: key .* already set`)
+)
+
+// parse reads a stream of YAML or JSON documents. Each error names its
+// document, counting from 1 and passing over those that are empty.
+func parse(text []byte) (objects []*unstructured.Unstructured, errs []error) {
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
+	for number := 1; ; {
+		document, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return objects, errs
+		}
+		if err != nil {
+			return objects, append(errs, fmt.Errorf("document %d: only a comment may follow --- on its line", number))
+		}
+		value, err := decode(document)
+		if value == nil && err == nil {
+			continue
+		}
+		if err == nil {
+			objects, err = appendObjects(objects, value)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("document %d: %w", number, err))
+		}
+		number++
+	}
+}
+
+// decode is strict, because a forgotten --- would otherwise lose an object in silence.
+func decode(document []byte) (value any, err error) {
+	data, err := yaml.YAMLToJSONStrict(document)
+	switch {
+	case err == nil:
+		err = utiljson.Unmarshal(data, &value)
+		return value, err
+	case repeatedKey.MatchString(err.Error()):
+		return nil, fmt.Errorf("%s; is a --- missing?", repeatedKey.FindString(err.Error()))
+	case looksSecret.Match(document): // the parser may quote a value
+		return nil, errors.New(strings.TrimPrefix(yamlLine.FindString(err.Error())+": this Secret is not valid YAML", ": "))
+	}
+	return nil, err
+}
+
+// appendObjects adds the object or, for a list, its items.
+func appendObjects(objects []*unstructured.Unstructured, value any) ([]*unstructured.Unstructured, error) {
+	fields, ok := value.(map[string]any)
+	if !ok {
+		return objects, errors.New("this is not a Kubernetes object")
+	}
+	object := &unstructured.Unstructured{Object: fields}
+	if items, ok := fields["items"].([]any); ok && strings.HasSuffix(object.GetKind(), "List") {
+		for i, item := range items {
+			var err error
+			if objects, err = appendObjects(objects, item); err != nil {
+				return objects, fmt.Errorf("items[%d]: %w", i, err)
+			}
+		}
+		return objects, nil
+	}
+	if err := validate(object); err != nil {
+		return objects, err
+	}
+	tidy(object)
+	switch ref := declared(object); {
+	case ref.is(secretKind):
+		if err := foldStringData(object); err != nil {
+			return objects, fmt.Errorf("%s: %w", ref, err)
+		}
+	case ref.is(clusterRoleKind) && fields["aggregationRule"] != nil:
+		delete(fields, "rules") // a controller fills them in, and would undo every apply
+	}
+	return append(objects, object), nil
+}
+
+func validate(object *unstructured.Unstructured) error {
+	for _, field := range []string{"apiVersion", "kind", "metadata.name"} {
+		if text, _, _ := unstructured.NestedString(object.Object, strings.Split(field, ".")...); text == "" {
+			return fmt.Errorf("%s is missing or is not text", field)
+		}
+	}
+	version, err := schema.ParseGroupVersion(object.GetAPIVersion())
+	if err != nil || version.Version == "" {
+		return fmt.Errorf("apiVersion %q is not GROUP/VERSION", object.GetAPIVersion())
+	}
+	for _, segment := range []string{version.Group, version.Version, object.GetNamespace(), object.GetName()} {
+		if faults := content.IsPathSegmentName(segment); len(faults) > 0 {
+			return fmt.Errorf("%s: %q %s", declared(object), segment, faults[0])
+		}
+	}
+	metadata, _ := object.Object["metadata"].(map[string]any)
+	if _, isText := metadata["namespace"].(string); !isText && metadata["namespace"] != nil {
+		return fmt.Errorf("%s: metadata.namespace is not text; quote it", declared(object))
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		if _, err := textMap(metadata, field); err != nil {
+			return fmt.Errorf("%s: metadata.%w", declared(object), err)
+		}
+	}
+	return nil
+}
+
+// textMap reads an optional map of strings, in which null is "". Its errors quote no value.
+func textMap(parent map[string]any, field string) (map[string]string, error) {
+	values, isMap := parent[field].(map[string]any)
+	if !isMap && parent[field] != nil {
+		return nil, fmt.Errorf("%s is not a map", field)
+	}
+	texts := map[string]string{}
+	for key, value := range values {
+		text, isText := value.(string)
+		if !isText && value != nil {
+			return nil, fmt.Errorf("%s[%s] is not text; quote it", field, key)
+		}
+		texts[key], values[key] = text, text
+	}
+	return texts, nil
+}
