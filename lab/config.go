@@ -1,0 +1,57 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log"
+	"os"
+	"path/filepath"
+
+	"kedge/lab/internal/artifact"
+)
+
+const (
+	// OldVersion and NewVersion are the Kubernetes versions that a lab serves by default.
+	OldVersion, NewVersion = "1.31.4", "1.32.3"
+	// DefaultSuite is Debian 12.
+	DefaultSuite = "bookworm"
+)
+
+// Config says what a lab offers. The zero value is the ordinary lab.
+type Config struct {
+	Versions []string  // Kubernetes versions to serve; default OldVersion and NewVersion
+	Suite    string    // Debian suite of the hosts; default DefaultSuite
+	Log      io.Writer // gets a line as each artifact is built; default none
+}
+
+// Build fills the cache with what a lab of this configuration needs. Up does so too.
+func Build(ctx context.Context, config Config) error {
+	_, err := config.build(ctx)
+	return err
+}
+
+func (c Config) build(ctx context.Context) (artifact.Set, error) {
+	if err := CheckMachine(); err != nil {
+		return artifact.Set{}, err
+	}
+	if err := checkPackages(); err != nil {
+		return artifact.Set{}, err
+	}
+	dir, err := cachePath("artifacts")
+	if err != nil {
+		return artifact.Set{}, err
+	}
+	if len(c.Versions) == 0 {
+		c.Versions = []string{OldVersion, NewVersion}
+	}
+	if c.Log == nil {
+		c.Log = io.Discard
+	}
+	store := artifact.Store{Dir: dir, Log: log.New(c.Log, "lab: ", 0)}
+	return store.Build(ctx, cmp.Or(c.Suite, DefaultSuite), c.Versions)
+}
+
+func cachePath(name string) (string, error) {
+	return filepath.Abs(filepath.Join(cmp.Or(os.Getenv("KEDGE_LAB"), "/var/cache/kedge-lab"), name))
+}
