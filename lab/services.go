@@ -19,7 +19,6 @@ const (
 
 	// The lab has no outside names. Saying so at once keeps CoreDNS, which forwards here, free of errors and timeouts.
 	resolverConfig = `. {
-	bind ` + artifact.Gateway + `
 	template ANY ANY {
 		rcode NXDOMAIN
 	}

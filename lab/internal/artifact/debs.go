@@ -80,7 +80,7 @@ func (s Store) pack(ctx context.Context, d deb) (string, error) {
 	file := fmt.Sprintf("%s_%s_%s.deb", d.name, d.version+PackageRevision, runtime.GOARCH)
 	dir, err := s.ensure(ctx, "deb-"+d.name+"-"+d.version, []any{control, d.programs, d.files}, func(dir string) error {
 		tree := filepath.Join(dir, "tree")
-		if err := d.layOut(tree, control); err != nil {
+		if err := d.layOut(ctx, tree, control); err != nil {
 			return err
 		}
 		if err := machine.Run(ctx, "dpkg-deb", "--root-owner-group", "-Zzstd", "-z1", "--build", tree, filepath.Join(dir, file)); err != nil {
@@ -91,7 +91,7 @@ func (s Store) pack(ctx context.Context, d deb) (string, error) {
 	return filepath.Join(dir, file), err
 }
 
-func (d deb) layOut(tree, control string) error {
+func (d deb) layOut(ctx context.Context, tree, control string) error {
 	for _, files := range []map[string]string{d.files, {"DEBIAN/control": control}} {
 		if err := machine.WriteFiles(tree, files); err != nil {
 			return err
@@ -102,7 +102,7 @@ func (d deb) layOut(tree, control string) error {
 			return err
 		}
 	}
-	return linkPrograms(tree, d.programs)
+	return installPrograms(ctx, tree, d.programs)
 }
 
 // repository returns the apt repository of one minor, holding the given releases of it.

@@ -86,7 +86,7 @@ func (s Store) addImage(ctx context.Context, site *Site, image string, from rele
 	for target, name := range c.programs {
 		programs[target] = filepath.Join(bin, name)
 	}
-	top, err := s.layer(ctx, path.Base(ref.repository), programs, func(tree string) error { return linkPrograms(tree, programs) })
+	top, err := s.layer(ctx, path.Base(ref.repository), programs, func(tree string) error { return installPrograms(ctx, tree, programs) })
 	if err != nil {
 		return err
 	}
