@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// Each of the reader's checks takes a part of the cluster and the value that it came from.
-// It refuses what the types cannot, reads the files named there, and fills in defaults.
+// cluster runs every check. Each takes a part of the cluster and the value that it came from,
+// refuses what the types cannot, reads the files named there, and fills in defaults.
 func (r *reader) cluster(v *value, c *Cluster) {
 	r.dnsLabel(v.at("name"), c.Name)
 	r.ssh(v.at("ssh"), &c.SSH)

@@ -19,8 +19,7 @@ func (r *reader) parse(data []byte) *value {
 	switch {
 	case err != nil:
 		line, cause := splitYAMLError(err)
-		r.refuse(&value{line: line}, "this is not valid YAML: "+cause,
-			"look at this line and those near it: indent with spaces, quote text that holds `: ` or starts with a sign, and save as UTF-8")
+		r.refuse(&value{line: line}, "this is not valid YAML: "+cause, syntaxRemedy(data, line))
 		return nil
 	case len(documents) == 0:
 		r.refuse(&value{}, "the file is empty", "`kedge init` prints one to start from")
@@ -61,6 +60,21 @@ func splitYAMLError(err error) (line int, cause string) {
 	match := yamlErrorPrefix.FindStringSubmatch(err.Error())
 	line, _ = strconv.Atoi(match[1]) // 0 where the parser names no line
 	return line, strings.TrimPrefix(err.Error(), match[0])
+}
+
+// syntaxRemedy names what copying and pasting leaves on or beside the line that the parser names.
+func syntaxRemedy(data []byte, line int) string {
+	lines := strings.SplitN(string(data), "\n", line+2)
+	near := "\n" + strings.Join(lines[min(max(line-2, 0), len(lines)):min(line+1, len(lines))], "\n")
+	switch {
+	case strings.Contains(near, "\n```"):
+		return "remove the Markdown fence, ```"
+	case strings.Contains(near, "\u00a0"):
+		return "replace the no-break spaces (U+00A0) with plain ones"
+	case strings.Contains(near, "\t"):
+		return "indent with spaces, not tabs"
+	}
+	return "check the indentation around here, quote text that holds `: ` or starts with a sign, and save as UTF-8"
 }
 
 // expander turns YAML's graph into a tree of values, within the limits.

@@ -32,7 +32,7 @@ func (r *reader) refuseKey(v *value, t reflect.Type) {
 // homeBelow finds a key that was indented too little.
 func homeBelow(name string, keys []key) string {
 	for _, k := range keys {
-		if k.typ.Kind() == reflect.Struct && slices.Contains(namesOf(keysOf(k.typ)), name) {
+		if _, isScalar := scalarFormOf(k.typ); !isScalar && k.typ.Kind() == reflect.Struct && slices.Contains(namesOf(keysOf(k.typ)), name) {
 			return k.name + "." + name
 		}
 	}
