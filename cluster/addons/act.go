@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -114,7 +113,7 @@ func (p Prune) delete(ctx context.Context, served *catalog, ref Ref) error {
 			Preconditions:     metav1.NewUIDPreconditions(string(live.UID)),
 			PropagationPolicy: new(metav1.DeletePropagationBackground), // a Job's default leaves its pods
 		})
-		if err != nil && !apierrors.IsNotFound(err) {
+		if kube.IgnoreMissing(err) != nil {
 			return err
 		}
 	}

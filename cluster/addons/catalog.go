@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -61,7 +60,7 @@ func (c *catalog) find(ctx context.Context, ref Ref) (target, error) {
 	if ref.Group != "" {
 		group.Versions = nil
 		err := c.client.CoreV1().RESTClient().Get().AbsPath("/apis", ref.Group).Do(ctx).Into(&group)
-		if err != nil && !apierrors.IsNotFound(err) {
+		if kube.IgnoreMissing(err) != nil {
 			return target{}, err
 		}
 	}
@@ -81,7 +80,7 @@ func (c *catalog) resource(ctx context.Context, kind schema.GroupVersionKind) (m
 		return list.APIResources, err
 	}))
 	resources, err := list.(func() ([]metav1.APIResource, error))()
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kube.IgnoreMissing(err) != nil {
 		return metav1.APIResource{}, err
 	}
 	for _, resource := range resources {

@@ -1,11 +1,10 @@
 package addons
 
 import (
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,9 +12,6 @@ import (
 
 	"kedge/plan"
 )
-
-// longestSchemaDiff keeps a CRD's thousands of lines from burying the rest of a plan.
-const longestSchemaDiff = 12
 
 // diff shows how the live object would change, or is "". It alters both objects.
 func diff(ref Ref, live, next *unstructured.Unstructured) string {
@@ -27,11 +23,24 @@ func diff(ref Ref, live, next *unstructured.Unstructured) string {
 		hideValues(next, secretData(live))
 		hideValues(live, nil)
 	}
-	lines := slices.Collect(strings.Lines(plan.Diff(title, render(live), render(next))))
-	if ref.is(crdKind) && len(lines) > longestSchemaDiff+1 {
-		lines = append(lines[:longestSchemaDiff], fmt.Sprintf("  ... %d more lines\n", len(lines)-longestSchemaDiff))
+	if ref.is(crdKind) && cutSchemas(live) != cutSchemas(next) {
+		title += " (schema changed)"
+		return cmp.Or(plan.Diff(title, render(live), render(next)), " "+title+"\n")
 	}
-	return strings.Join(lines, "")
+	return plan.Diff(title, render(live), render(next))
+}
+
+// cutSchemas removes a CRD's schemas, whose thousands of lines would bury the rest of a plan, and gives their hash.
+func cutSchemas(crd *unstructured.Unstructured) string {
+	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+	versions, _ := field.([]any)
+	var schemas []any
+	for _, item := range versions {
+		version, _ := item.(map[string]any)
+		schemas = append(schemas, version["schema"])
+		delete(version, "schema")
+	}
+	return hash(schemas)
 }
 
 func render(object *unstructured.Unstructured) string {

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kedge/plan"
+	"kedge/remote/kube"
 )
 
 const (
@@ -33,6 +34,10 @@ func isInvalid(err error) bool {
 
 func isImmutable(err error) bool {
 	return apierrors.IsInvalid(err) && immutableWords.MatchString(err.Error())
+}
+
+func isInDyingNamespace(err error) bool {
+	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
 // describe gives the API's words, except where they might quote a Secret's values.
@@ -68,7 +73,7 @@ func classify(ref Ref, err error) error {
 		return nil
 	case isInvalid(err):
 		return plan.Problem{Name: "addon-invalid", Where: ref.String(), Cause: describe(ref, err), Remedy: "Correct the manifest."}
-	case errors.Is(err, errNotServed), apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case errors.Is(err, errNotServed), apierrors.IsNotFound(err), isInDyingNamespace(err):
 		// An operator may be about to make the CRD or the namespace.
 		return plan.Passing(objectError{ref, err})
 	}
@@ -99,13 +104,14 @@ func outlast(ctx context.Context, env plan.Env, patience time.Duration, brief fu
 
 // outlastForbidden repeats try while it is forbidden, and gives a diagnosis if that lasts.
 func outlastForbidden(ctx context.Context, env plan.Env, try func() error) error {
-	forbidden := func(err error) bool { return apierrors.IsForbidden(err) && !plan.IsPassing(err) }
+	forbidden := func(err error) bool { return apierrors.IsForbidden(err) && !isInDyingNamespace(err) }
 	err := outlast(ctx, env, forbiddenPatience, forbidden, try)
 	if !forbidden(err) {
 		return err
 	}
-	return plan.Problem{
-		Name: "addon-forbidden", Cause: fmt.Sprintf("still forbidden after %s: %v", forbiddenPatience, err),
-		Remedy: "If this names a policy, quota or webhook, satisfy it. If it names the admin user, run apply again to repair the kubeadm:cluster-admins binding.",
+	remedy := "Change the object, or the policy, quota or webhook that forbids it."
+	if kube.IsDenied(err) {
+		remedy = "Run apply again, which checks and repairs the kubeadm:cluster-admins binding."
 	}
+	return plan.Problem{Name: "addon-forbidden", Cause: fmt.Sprintf("still forbidden after %s: %v", forbiddenPatience, err), Remedy: remedy}
 }

@@ -111,7 +111,7 @@ func tryUpdate(ctx context.Context, place target, want *unstructured.Unstructure
 		return Finding{place.Ref, Immutable, describe(place.Ref, err)}, nil
 	case isInvalid(err) && !takingOver:
 		return Finding{place.Ref, Invalid, describe(place.Ref, err)}, nil
-	case isInvalid(err), apierrors.IsForbidden(err):
+	case isInvalid(err), apierrors.IsForbidden(err) && !kube.IsDenied(err):
 		// The fault may lie with kubectl's fields, which go first, or with a rule that the apply changes.
 		return Finding{place.Ref, Unknown, describe(place.Ref, err)}, nil
 	case err != nil:

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	yamlv3 "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,7 +22,7 @@ var (
 	looksSecret = regexp.MustCompile(`kind["']?\s*:\s*["']?Secret\b`)
 	yamlLine    = regexp.MustCompile(`line \d+`)
 	// A repeated key's message comes once for each, and one tells the story.
-	repeatedKey = regexp.MustCompile(`line \d+: key .* already set`)
+	repeatedKey = regexp.MustCompile(`line \d+: mapping key .* already defined`)
 )
 
 // parse reads a stream of YAML or JSON documents. Each error names its
@@ -50,19 +51,42 @@ func parse(text []byte) (objects []*unstructured.Unstructured, errs []error) {
 	}
 }
 
-// decode is strict, because a forgotten --- would otherwise lose an object in silence.
+// decode reads a document as kubectl does, once it is sure that nothing will be lost.
 func decode(document []byte) (value any, err error) {
-	data, err := yaml.YAMLToJSONStrict(document)
-	switch {
-	case err == nil:
-		err = utiljson.Unmarshal(data, &value)
-		return value, err
-	case repeatedKey.MatchString(err.Error()):
-		return nil, fmt.Errorf("%s; is a --- missing?", repeatedKey.FindString(err.Error()))
-	case looksSecret.Match(document): // the parser may quote a value
-		return nil, errors.New(strings.TrimPrefix(yamlLine.FindString(err.Error())+": this Secret is not valid YAML", ": "))
+	if err := checkSyntax(document); err != nil {
+		return nil, err
 	}
-	return nil, err
+	data, err := yaml.YAMLToJSON(document)
+	if err != nil {
+		return nil, discreet(document, err)
+	}
+	err = utiljson.Unmarshal(data, &value)
+	return value, err
+}
+
+// checkSyntax catches a forgotten ---, over which YAMLToJSON drops an object in
+// silence. Its strict variant would also reject a key that overrides a merged one.
+func checkSyntax(document []byte) error {
+	decoder := yamlv3.NewDecoder(bytes.NewReader(document))
+	switch err := decoder.Decode(new(any)); {
+	case errors.Is(err, io.EOF):
+		return nil
+	case err != nil && repeatedKey.MatchString(err.Error()):
+		return fmt.Errorf("%s; is a --- missing?", repeatedKey.FindString(err.Error()))
+	case err != nil:
+		return discreet(document, err)
+	case !errors.Is(decoder.Decode(new(any)), io.EOF):
+		return errors.New("more text follows the object; is a --- missing?")
+	}
+	return nil
+}
+
+// discreet keeps only the line of a parser's error that might quote a Secret's value.
+func discreet(document []byte, err error) error {
+	if !looksSecret.Match(document) {
+		return err
+	}
+	return errors.New(strings.TrimPrefix(yamlLine.FindString(err.Error())+": this Secret is not valid YAML", ": "))
 }
 
 // appendObjects adds the object or, for a list, its items.

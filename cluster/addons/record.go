@@ -122,7 +122,7 @@ func writeRecord(ctx context.Context, client *kube.Client, addon string, record 
 
 func deleteRecord(ctx context.Context, client *kube.Client, addon string) error {
 	err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Delete(ctx, recordPrefix+addon, metav1.DeleteOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kube.IgnoreMissing(err) != nil {
 		return fmt.Errorf("delete the record of %s: %w", addon, err)
 	}
 	return nil
