@@ -152,7 +152,7 @@ func (t *trust) permitNew(h *hop, key ssh.PublicKey) error {
 	if h.policy == policyAcceptNew || h.policy == "" && lenient {
 		return nil
 	}
-	if t.user.present() && !h.isOn("stricthostkeychecking") {
+	if t.user.present() && h.policy != policyStrict && !h.isOn("stricthostkeychecking") {
 		trusted, err := t.user.confirm(fmt.Sprintf("The host key of %s is not known: %s. Trust it?", h.name, fingerprint(key)))
 		if trusted && err == nil {
 			return nil

@@ -24,7 +24,7 @@ const (
 		`echo "$0:login $$ ${uid:-1} ${gid:-1} ${SSH_CONNECTION:-- - - -} $HOME"; ` +
 		`[ "$uid" = 0 ] && exec "$@"; export LC_ALL=C; exec sudo -S -p "$0:password" "$@"`
 	// rootScript runs the first of its arguments that is installed.
-	rootScript = `cd /; umask $1; shift; for program; do [ -x $program ] && { echo "$0:ready"; echo "$0:ready" >&2; exec $program; }; done; echo "not installed: $1" >&2`
+	rootScript = `cd /; umask $1; shift; for program; do [ -x $program ] && { echo "$0:ready"; echo "$0:ready" >&2; exec $program; }; done; echo "$0:missing" >&2`
 )
 
 // cleanEnvironment starts every program the same way, whatever the login or systemd has set.
@@ -88,6 +88,11 @@ func (l *link) awaitReady(s *session, mark string) error {
 	if !loggedIn {
 		complaint = append([]byte(noise), complaint...)
 	}
+	if bytes.Contains(complaint, []byte(mark+":missing")) {
+		return &Error{"sftp-missing", l.hop.name + " has no sftp-server", "install the package openssh-sftp-server"}
+	}
+	// sudo's refusal repeats the whole command, which says nothing to the user.
+	complaint, _, _ = bytes.Cut(complaint, []byte(" '"+cleanEnvironment()[0]))
 	return l.loginFailure(ending(complaint), loggedIn)
 }
 
@@ -117,8 +122,6 @@ func (l *link) loginFailure(said string, loggedIn bool) error {
 		return &Error{"password-expired", fmt.Sprintf("the password of %s on %s has expired", user, host), "log in once and change it"}
 	case !loggedIn:
 		return &Error{"ssh-session", fmt.Sprintf("%s runs no commands for %s: %s", host, user, said), "log in as a user with a shell and no forced command"}
-	case says("not installed: "):
-		return &Error{"sftp-missing", host + " has no sftp-server", "install the package openssh-sftp-server"}
 	case says("must have a tty"):
 		return &Error{"sudo-tty", "sudo on " + host + " requires a terminal", fmt.Sprintf("add `Defaults:%s !requiretty` to its sudoers", user)}
 	case says("sudo: not found"):

@@ -1,7 +1,5 @@
-# Join standard input and output to a TCP connection.
+# Join standard input and output to a TCP connection, until either side closes.
 exec 3<>"/dev/tcp/$1/$2" || exit
 echo connected
-cat <&3 &
-cat <&0 >&3 &
-wait -n
-kill $(jobs -p) 2>/dev/null
+{ cat; kill $$; } <&0 >&3 2>/dev/null &
+exec cat <&3
