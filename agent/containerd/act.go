@@ -90,7 +90,7 @@ func (p putMirrors) Do(ctx context.Context, env plan.Env) error {
 		old.Path = keptFile(p.File)
 		writes = append(writes, old)
 	}
-	return append(writes, remote.File{Path: p.File, Data: renderMirrors(p.Mirrors), Mode: 0o600}).Do(ctx, env)
+	return append(writes, remote.File{Path: p.File, Data: renderMirrors(p.Mirrors), Mode: 0o644}).Do(ctx, env)
 }
 
 // dropMirrors removes a hosts.toml of kedge's, and puts back the one that it replaced.

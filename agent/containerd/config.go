@@ -75,7 +75,8 @@ func texts(array any) []string {
 
 // dependsOnRelease reports whether containerd 1.x and 2.x may read the files differently.
 func (c *config) dependsOnRelease() bool {
-	return len(c.files) > 1 || c.version(c.files[0]) == 1 && c.files[0].root["plugins"] != nil
+	stated, _ := c.files[0].root["version"].(int64)
+	return len(c.files) > 1 || stated < 2 && c.files[0].root["plugins"] != nil
 }
 
 // version is the config version by whose names containerd reads the file.
@@ -177,6 +178,12 @@ func (c *config) stateVersion() error {
 		return main.edit(key{"version"}, int64(3))
 	}
 	return main.edit(key{"version"}, int64(2))
+}
+
+// outdated reports a version 1 file under containerd 2, some of whose releases drop its CRI keys as they migrate it.
+func (c *config) outdated() bool {
+	stated, _ := c.files[0].root["version"].(int64)
+	return c.merges && stated < 2 && c.dependsOnRelease() && c.version(c.files[0]) < 3
 }
 
 // socket is where containerd listens.

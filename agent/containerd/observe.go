@@ -38,6 +38,8 @@ type Facts struct {
 	SystemdCgroup bool `json:"systemdCgroup"`
 	CRIDisabled   bool `json:"criDisabled,omitempty"`
 	CrictlFile    bool `json:"crictlFile,omitempty"`
+	// Outdated means that containerd 2 is given a version 1 config.
+	Outdated bool `json:"outdated,omitempty"`
 	// Socket is where containerd is set to listen.
 	Socket   string   `json:"socket,omitempty"`
 	Settings Settings `json:"settings"`
@@ -78,7 +80,7 @@ func Observe(ctx context.Context, host *remote.Host, registries map[string]spec.
 }
 
 func (f *Facts) addConfig(c *config) {
-	f.Settings = settingsOf(c.cri())
+	f.Settings, f.Outdated = settingsOf(c.cri()), c.outdated()
 	f.SystemdCgroup, f.CRIDisabled, f.Socket = f.Settings.systemdCgroup(), c.criDisabled(), c.socket()
 }
 

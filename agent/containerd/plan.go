@@ -49,6 +49,10 @@ func Refusals(where string, want Want, have Facts) []plan.Problem {
 	if value := asked.value(driver); value != nil && value != wantsSystemd(want, have.Settings) {
 		refuse("containerd-setting", "containerd.cri sets "+driver.String()+" to a cgroup driver that the kubelet does not use", "Remove it; kedge sets the driver.")
 	}
+	if have.Outdated && (len(result.changes) > 0 || !want.InUse) {
+		refuse("containerd-config", configFile+" is of version 1, whose CRI keys containerd 2 may ignore",
+			"Add `version = 2` to it and give its plugins their full names, or move it away.")
+	}
 	if len(result.changes) > 0 && result.text(configPathKey) != "" && (result.hasInlineTLS() || len(result.under(mirrorsKey)) > 0) {
 		refuse("containerd-registry", "containerd rejects registry.mirrors and registry.configs.*.tls beside registry.config_path",
 			"Move those keys to "+hostsFile(result.hostDir(), "REGISTRY")+", or give mirrors under registries in the cluster file.")

@@ -3,6 +3,7 @@ package system
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -53,6 +54,7 @@ func Observe(ctx context.Context, host *remote.Host, want spec.OS) (Facts, error
 		answers     answers
 		asked, told time.Time
 		files       map[string]remote.File
+		services    map[string]remote.UnitState
 	)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -80,6 +82,14 @@ func Observe(ctx context.Context, host *remote.Host, want spec.OS) (Facts, error
 		files, err = host.ReadFiles(ctx, paths...)
 		return err
 	})
+	group.Go(func() (err error) {
+		services, err = host.UnitStates(ctx, want.Services...)
+		// On a host with no systemd that fails, and Refusals says why.
+		if errors.As(err, new(*remote.ExitError)) {
+			return nil
+		}
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return Facts{}, err
 	}
@@ -89,7 +99,11 @@ func Observe(ctx context.Context, host *remote.Host, want spec.OS) (Facts, error
 		return Facts{}, err
 	}
 	facts.ClockOffset = clockOffset(answers["clock"], asked, told)
-	return facts, facts.addFiles(want, files)
+	for name, state := range services {
+		put(&facts.Services, name, state.Active && state.Enabled)
+	}
+	err = facts.addFiles(want, files)
+	return facts, err
 }
 
 // answers holds the output of each of the questions.
@@ -103,7 +117,7 @@ func questions(want spec.OS) map[string][]string {
 			texts = append(texts, file)
 		}
 	}
-	questions := map[string][]string{
+	return map[string][]string{
 		"texts":      texts,
 		"signs":      append([]string{"ls", "-d", systemdSign, cgroupV2Sign, modularSign}, slices.Sorted(maps.Values(moduleSigns))...),
 		"arch":       {"dpkg", "--print-architecture"},
@@ -116,10 +130,6 @@ func questions(want spec.OS) map[string][]string {
 		"modules":    remote.Script(modulesScript, observedModules(want)...),
 		"swap units": remote.Script(swapUnitsScript),
 	}
-	for _, service := range want.Services {
-		questions["service "+service] = []string{"systemctl", "show", "--property=ActiveState,UnitFileState", "--", service}
-	}
-	return questions
 }
 
 func (a answers) facts(want spec.OS) (Facts, error) {
@@ -153,11 +163,6 @@ func (a answers) facts(want spec.OS) (Facts, error) {
 		}
 	}
 	f.Swap.Units = slices.Compact(slices.Sorted(strings.FieldsSeq(a["swap units"])))
-	for _, service := range want.Services {
-		// A static unit cannot be enabled, so the test is that it is not disabled.
-		state := strings.Fields(a["service "+service])
-		put(&f.Services, service, slices.Contains(state, "ActiveState=active") && !slices.Contains(state, "UnitFileState=disabled"))
-	}
 
 	var err error
 	if f.Addresses, f.DefaultRoute, err = parseNetwork(a["addresses"], a["routes4"], a["routes6"]); err != nil {
