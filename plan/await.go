@@ -36,6 +36,14 @@ func (a Await) Do(ctx context.Context, env Env) error {
 	})
 }
 
+// Persist is the action of repeating another for as long as its errors are passing ones.
+type Persist struct{ Action Action }
+
+// Do gives up once the action has been failing for two minutes.
+func (p Persist) Do(ctx context.Context, env Env) error {
+	return Retry(ctx, env, 2*time.Minute, IsPassing, func() error { return p.Action.Do(ctx, env) })
+}
+
 // Retry calls try until it succeeds, fails with an error that passing rejects,
 // or has been failing for the whole timeout.
 func Retry(ctx context.Context, env Env, timeout time.Duration, passing func(error) bool, try func() error) error {

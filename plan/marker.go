@@ -16,6 +16,9 @@ const markerDir = StateDir + "/pending"
 // known to be done: a file written whose service has not restarted, say.
 type Markers map[string]bool
 
+// MarkerPath is the file that stands for a marker.
+func MarkerPath(name string) string { return path.Join(markerDir, name) }
+
 // ObserveMarkers reads a host's markers.
 func ObserveMarkers(ctx context.Context, host *remote.Host) (Markers, error) {
 	entries, err := host.List(ctx, markerDir)
@@ -31,7 +34,7 @@ type Mark string
 
 // Do sets the marker.
 func (m Mark) Do(ctx context.Context, env Env) error {
-	return env.Host.WriteFile(ctx, remote.File{Path: path.Join(markerDir, string(m)), Mode: 0o600})
+	return env.Host.WriteFile(ctx, remote.File{Path: MarkerPath(string(m)), Mode: 0o600})
 }
 
 // Unmark is the action of clearing a marker.
@@ -39,5 +42,5 @@ type Unmark string
 
 // Do clears the marker, if it is set.
 func (u Unmark) Do(ctx context.Context, env Env) error {
-	return env.Host.Remove(ctx, path.Join(markerDir, string(u)))
+	return env.Host.Remove(ctx, MarkerPath(string(u)))
 }

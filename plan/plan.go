@@ -118,3 +118,7 @@ func (p Plan) Steps() iter.Seq2[string, Step] {
 		}
 	}
 }
+
+// Recovery starts the ID of a step that only clears up after an interrupted run.
+// A saved plan cannot have foreseen such a step, and does not refuse it.
+const Recovery = "recover/"

@@ -67,6 +67,18 @@ func (a Addon) Images() []string {
 	return slices.Compact(images)
 }
 
+// IsNetwork reports whether the addon has a DaemonSet that writes where the runtime looks for a network plugin.
+func (a Addon) IsNetwork() bool {
+	return slices.ContainsFunc(a.Objects, func(object *unstructured.Unstructured) bool {
+		volumes, _, _ := unstructured.NestedSlice(object.Object, "spec", "template", "spec", "volumes")
+		return object.GetKind() == "DaemonSet" && slices.ContainsFunc(volumes, func(volume any) bool {
+			fields, _ := volume.(map[string]any)
+			path, _, _ := unstructured.NestedString(fields, "hostPath", "path")
+			return path == "/etc/cni/net.d"
+		})
+	})
+}
+
 // Using names the objects that have this apiVersion and, if any are given, one of these kinds.
 func Using(addons []Addon, groupVersion string, kinds ...string) []string {
 	var names []string

@@ -1,0 +1,85 @@
+package kubeadm
+
+import (
+	"context"
+	_ "embed" // the script
+
+	tokens "k8s.io/kubernetes/cmd/kubeadm/app/apis/bootstraptoken/v1"
+
+	"kedge/pki"
+	"kedge/plan"
+	"kedge/remote"
+	"kedge/spec"
+)
+
+//go:embed setup.sh
+var setupScript string
+
+// secretDir is in memory, and holds tokens for as long as kubeadm runs.
+const secretDir = "/run/kedge-setup"
+
+// Init makes the host a new cluster's first control plane.
+func Init(ctx context.Context, env plan.Env, node Node, token Token, configuration ...spec.Object) error {
+	return setUp(ctx, env, InitMarker, nil, func(again bool) []any {
+		init := node.retried(again).initConfiguration()
+		init.BootstrapTokens = []tokens.BootstrapToken{token.Bootstrap()} // or kubeadm makes one that lasts a day
+		init.SkipPhases = []string{"show-join-command"}
+		all := []any{init}
+		for _, document := range configuration {
+			all = append(all, document)
+		}
+		return all
+	}, "init", "--skip-token-print")
+}
+
+// Join adds the host to a cluster. A control plane must have the files of SharedPKI.
+func Join(ctx context.Context, env plan.Env, node Node, token Token, cluster pki.Kubeconfig) error {
+	// The CA came over SSH, so there is no need to wait for a signed cluster-info.
+	discovery, err := pki.Kubeconfig{Cluster: cluster.Cluster, User: "bootstrap", Server: cluster.Server, CA: cluster.CA, Token: token.String()}.Bytes()
+	if err != nil {
+		return err
+	}
+	file := remote.File{Path: secretDir + "/discovery.conf", Data: discovery, Mode: 0o600}
+	return setUp(ctx, env, JoinMarker, plan.Write{file}, func(again bool) []any {
+		join := node.retried(again).joinConfiguration(file.Path, token)
+		if again && join.ControlPlane != nil {
+			join.SkipPhases = []string{"check-etcd"} // it would fail on this host's own half-added member
+		}
+		return []any{join}
+	}, "join")
+}
+
+// retried lets a second attempt go on from the first, whose files and ports preflight would refuse.
+// Nothing is ever reset: that could cost etcd its quorum, or a cluster its data.
+func (n Node) retried(again bool) Node {
+	if again {
+		n.IgnorePreflight = []string{"all"}
+	}
+	return n
+}
+
+func setUp(ctx context.Context, env plan.Env, marker string, files plan.Write, configure func(again bool) []any, args ...string) error {
+	// Certificates are the first thing that kubeadm writes once preflight has passed.
+	begun, err := env.Host.ReadFiles(ctx, KubeletConf, AdminConf, Dir+"/bootstrap-kubelet.conf", PKIDir+"/apiserver.crt")
+	if err != nil {
+		return err
+	}
+	config, err := documents(configure(len(begun) > 0)...)
+	if err != nil {
+		return err
+	}
+	files = append(files, remote.File{Path: secretDir + "/kubeadm.yaml", Data: config, Mode: 0o600})
+	if err := (plan.Sequence{makePatchDir(), files, plan.Mark(marker)}).Do(ctx, env); err != nil {
+		return err
+	}
+	args = append([]string{plan.MarkerPath(marker), secretDir}, append(args, "--config", secretDir+"/kubeadm.yaml")...)
+	return env.Host.RunUnit(ctx, remote.Unit{Name: unit, Args: remote.Script(setupScript, args...)})
+}
+
+// SetUpState says how far the init or join that a marker stands for has got on a host.
+func SetUpState(ctx context.Context, host *remote.Host, marker string) (done, begun bool, err error) {
+	files, err := host.ReadFiles(ctx, KubeletConf, plan.MarkerPath(marker))
+	_, joined := files[KubeletConf]
+	_, begun = files[plan.MarkerPath(marker)]
+	return joined && !begun, begun, err
+}

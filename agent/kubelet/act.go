@@ -1,0 +1,105 @@
+package kubelet
+
+import (
+	"context"
+	_ "embed" // the scripts
+	"net/netip"
+
+	"kedge/agent/containerd"
+	"kedge/agent/kubeadm"
+	"kedge/pki"
+	"kedge/plan"
+	"kedge/remote"
+)
+
+// Markers of a node's restart.
+const (
+	// TurnMarker is the archive of the last good files. It exists from before a restart until its gate has passed.
+	TurnMarker = "turn"
+	// ConfigMarker says that the stored configuration or a patch has changed since the kubelet started.
+	ConfigMarker = "kubelet"
+)
+
+// StagedDir holds the manifests that the next Restart puts in place.
+const StagedDir = plan.StateDir + "/staged"
+
+var (
+	//go:embed restart.sh
+	restartScript string
+	//go:embed keep.sh
+	keepScript string
+)
+
+// Keep is the action of opening a node's turn by saving its last good files.
+func Keep() plan.Action {
+	args := append([]string{"save", plan.MarkerPath(TurnMarker)}, Files()...)
+	for _, component := range kubeadm.Components() {
+		args = append(args, kubeadm.ManifestPath(component))
+	}
+	return plan.Run(remote.Script(keepScript, args...))
+}
+
+// Restore is the action of putting back the files that Keep saved, and staging its manifests.
+func Restore() plan.Action {
+	return plan.Run(remote.Script(keepScript, append([]string{"restore", plan.MarkerPath(TurnMarker), StagedDir}, Files()...)...))
+}
+
+// Restart is the one primitive for upgrades, flags and certificates alike. It runs as a unit, and so is never cut short.
+type Restart struct {
+	// Pods also restarts the control plane's pods, with any manifests that are in StagedDir.
+	Pods bool
+	// Meanwhile is a command to run while the kubelet is stopped.
+	Meanwhile []string
+}
+
+// Do returns when the kubelet has been started, which is before anything is ready.
+func (r Restart) Do(ctx context.Context, env plan.Env) error {
+	staged := "-"
+	if r.Pods {
+		staged = StagedDir
+	}
+	args := append([]string{staged, containerd.Socket}, r.Meanwhile...)
+	return env.Host.RunUnit(ctx, remote.Unit{Name: "restart", Args: remote.Script(restartScript, args...)})
+}
+
+// DropFlags is the action of taking dead flags out of the files that kubeadm and the package leave.
+type DropFlags []string
+
+// Do rewrites only a file that has one of them.
+func (d DropFlags) Do(ctx context.Context, env plan.Env) error {
+	return edit(ctx, env.Host, func(data []byte) ([]byte, error) {
+		return []byte(withoutFlags(string(data), d)), nil
+	}, FlagsFile, DefaultsFile)
+}
+
+// UseLocalServer is the action of pointing a control plane's kubelet at the API
+// server beside it, as kubeadm does from 1.33. The two can then move to a new
+// version in one restart: the kubelet can reach no older server.
+type UseLocalServer netip.AddrPort
+
+// Do takes effect at the kubelet's next start.
+func (u UseLocalServer) Do(ctx context.Context, env plan.Env) error {
+	return edit(ctx, env.Host, func(data []byte) ([]byte, error) {
+		return pki.WithServer(data, "https://"+netip.AddrPort(u).String())
+	}, kubeadm.KubeletConf)
+}
+
+func edit(ctx context.Context, host *remote.Host, change func([]byte) ([]byte, error), paths ...string) error {
+	files, err := host.ReadFiles(ctx, paths...)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		before := string(file.Data)
+		if file.Data, err = change(file.Data); err != nil {
+			return err
+		}
+		if string(file.Data) == before {
+			continue
+		}
+		if err := host.WriteFile(ctx, file); err != nil {
+			return err
+		}
+	}
+	return nil
+}

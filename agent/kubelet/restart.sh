@@ -1,0 +1,58 @@
+# Restart the kubelet, and with it, if asked, the control plane's pods.
+# Usage: STAGED|- CRI-SOCKET [COMMAND...]
+# STAGED holds the manifests to put in place, if any. COMMAND runs while the kubelet is stopped.
+set -eu
+staged=$1 socket=$2
+shift 2
+manifests=/etc/kubernetes/manifests
+
+cri() { crictl --runtime-endpoint "$socket" --timeout 20s "$@"; }
+
+# The grace period is a limit: a component exits as soon as it has finished what it was doing.
+stop() {
+	for id in $(cri ps --quiet --label "io.kubernetes.container.name=$1" --label io.kubernetes.pod.namespace=kube-system); do
+		cri stop --timeout "$2" "$id"
+	done
+}
+
+# A server that ends its watches by itself is given all the time that it wants. Any other closes its port at
+# once and would hold its watches for a minute, so it gets only as long as requests in flight take.
+grace() {
+	for id in $(cri ps --quiet --label io.kubernetes.container.name=kube-apiserver); do
+		if cri inspect "$id" | grep -q -e '"--shutdown-send-retry-after=true' -e '"--shutdown-delay-duration='; then
+			echo 90
+			return
+		fi
+	done
+	echo 2
+}
+
+# Whatever fails, the node is not left without a kubelet.
+trap 'systemctl daemon-reload; systemctl start kubelet' EXIT
+systemctl stop kubelet
+
+# The pods go on running, for only the kubelet reads these files. They go in ahead of COMMAND, so
+# that after a power loss a new kubelet never meets an old API server.
+if [ "$staged" != - ]; then
+	for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+		[ -e "$staged/$component.yaml" ] || continue
+		install -m 600 "$staged/$component.yaml" "$manifests/.$component.new" # the kubelet skips dot files
+		sync "$manifests/.$component.new"
+		mv "$manifests/.$component.new" "$manifests/$component.yaml"
+	done
+	sync "$manifests"
+fi
+
+"$@"
+
+# Through the CRI, since a kubelet that cannot reach an API server never stops a replaced pod.
+if [ "$staged" != - ]; then
+	stop kube-controller-manager 5 &
+	stop kube-scheduler 5 &
+	stop kube-apiserver "$(grace)"
+	wait
+	stop etcd 20
+	pods=$(cri pods --quiet --namespace '^kube-system$' --label tier=control-plane --name '^(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)-')
+	# shellcheck disable=SC2086
+	[ -z "$pods" ] || cri rmp --force $pods
+fi

@@ -1,0 +1,176 @@
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"kedge/agent/kubeadm"
+	"kedge/plan"
+	"kedge/spec"
+)
+
+// Wanted is the parts of the documents that a cluster file sets under upstream's own names.
+func Wanted(want spec.Cluster) Documents {
+	return Documents{Cluster: want.Kubeadm.Cluster, Kubelet: want.Kubelet, Proxy: want.Kubeadm.KubeProxy}
+}
+
+// New is the documents of a cluster that is to be created. Only here do the network's defaults apply.
+func New(want spec.Cluster, endpoint string) Documents {
+	base := Documents{
+		Cluster: spec.Object{
+			"apiVersion": kubeadm.APIVersion, "kind": "ClusterConfiguration",
+			"clusterName":          want.Name,
+			"kubernetesVersion":    "v" + want.Kubernetes.String(),
+			"controlPlaneEndpoint": endpoint,
+			"networking": spec.Object{
+				"podSubnet":     cmp.Or(joined(want.Network.Pods), "10.244.0.0/16"),
+				"serviceSubnet": cmp.Or(joined(want.Network.Services), "10.96.0.0/12"),
+				"dnsDomain":     cmp.Or(want.Network.Domain, "cluster.local"),
+			},
+		},
+		Kubelet: spec.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": "systemd"},
+		Proxy:   spec.Object{"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"},
+	}
+	return base.Graceful().With(Wanted(want))
+}
+
+// Current is the stored documents in the form that kedge writes.
+func (f Facts) Current() Documents {
+	stored := f.Stored
+	stored.Cluster = current(stored.Cluster)
+	return stored
+}
+
+// Graceful gives the API server a shutdown that drops no request: it fails /readyz, serves on while a
+// balancer notices, and then ends its watches. Values that are already set stay.
+func (d Documents) Graceful() Documents {
+	have, _, _ := unstructured.NestedSlice(d.Cluster, "apiServer", "extraArgs")
+	args := slices.DeleteFunc([]any{
+		spec.Object{"name": "shutdown-delay-duration", "value": "4s"},
+		spec.Object{"name": "shutdown-send-retry-after", "value": "true"},
+		spec.Object{"name": "shutdown-watch-termination-grace-period", "value": "1s"},
+	}, func(arg any) bool { return hasName(have, nameOf(arg)) })
+	if len(args) == 0 {
+		return d
+	}
+	return d.With(Documents{Cluster: spec.Object{"apiServer": spec.Object{"extraArgs": args}}})
+}
+
+// Disabled records that the cluster runs without kube-proxy or CoreDNS, which an upgrade would otherwise install.
+func (d Documents) Disabled(proxy, dns bool) Documents {
+	for key, disabled := range map[string]bool{"proxy": proxy, "dns": dns} {
+		if disabled {
+			d = d.With(Documents{Cluster: spec.Object{key: spec.Object{"disabled": true}}})
+		}
+	}
+	return d
+}
+
+// Ranges are the cluster's pod and service ranges.
+func (d Documents) Ranges() (pods, services []netip.Prefix) {
+	parse := func(list string) (ranges []netip.Prefix) {
+		for text := range strings.SplitSeq(list, ",") {
+			if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil {
+				ranges = append(ranges, prefix)
+			}
+		}
+		return ranges
+	}
+	networking := d.Kubeadm().Networking
+	return parse(networking.PodSubnet), parse(networking.ServiceSubnet)
+}
+
+func joined(ranges []netip.Prefix) string {
+	var texts []string
+	for _, prefix := range ranges {
+		texts = append(texts, prefix.String())
+	}
+	return strings.Join(texts, ",")
+}
+
+// Change is the difference between two sets of documents.
+type Change struct {
+	ControlPlane, Kubelet, Proxy bool // what must restart
+	Diff                         string
+}
+
+// Compare ignores spelling, and the version, which only kubeadm moves.
+func Compare(before, after Documents) Change {
+	before, after = before.normal(), after.normal()
+	delete(before.Cluster, "kubernetesVersion")
+	delete(after.Cluster, "kubernetesVersion")
+	cluster := plan.Diff("kubeadm.cluster", text(before.Cluster), text(after.Cluster))
+	kubelet := plan.Diff("kubelet", text(before.Kubelet), text(after.Kubelet))
+	proxy := plan.Diff("kubeadm.kubeProxy", text(before.Proxy), text(after.Proxy))
+	return Change{ControlPlane: cluster != "", Kubelet: kubelet != "", Proxy: proxy != "", Diff: cluster + kubelet + proxy}
+}
+
+// Store saves changed documents, and what of them came from the cluster file.
+func Store(id string, change Change, documents, appliedBefore, applied Documents) []plan.Step {
+	if change.Diff == "" && text(convert[spec.Object](appliedBefore)) == text(convert[spec.Object](applied)) {
+		return nil
+	}
+	if change.Diff == "" {
+		return []plan.Step{{ID: id, Reason: "record which settings come from the cluster file", Do: record(applied)}}
+	}
+	// Recorded as ours before it is stored, so that no setting is left behind that the file cannot remove.
+	return []plan.Step{{
+		ID: id, Reason: "store the configuration", Diff: change.Diff,
+		Do: plan.Sequence{record(appliedBefore.With(applied)), store{documents, change}, record(applied)},
+	}}
+}
+
+// ProxyMarker, on a control plane, says that kube-proxy has not restarted since its configuration changed.
+const ProxyMarker = "kube-proxy"
+
+// RestartProxy rolls kube-proxy onto its stored configuration.
+func RestartProxy(id string, rolled ProxyRolled) plan.Step {
+	return plan.Step{
+		ID: id, Reason: "restart kube-proxy, node by node", Impact: plan.Restart,
+		Marker: ProxyMarker, Do: restartProxy{}, Gate: rolled,
+	}
+}
+
+// Refusals names each setting that differs from the cluster's and that no restart would apply.
+func Refusals(want spec.Cluster, before, after Documents) (problems []plan.Problem) {
+	differ := func(field string, have, wanted any) {
+		if !reflect.DeepEqual(have, wanted) {
+			problems = append(problems, plan.Problem{
+				Name: "cannot-change", Where: field,
+				Cause:  fmt.Sprintf("the cluster has %s and the file asks for %s, which kedge cannot change on a running cluster", shown(have), shown(wanted)),
+				Remedy: "Put the cluster's value back in the file, or create a new cluster and move the workloads.",
+			})
+		}
+	}
+	have, wanted := before.Kubeadm(), after.Kubeadm()
+	pods, services := before.Ranges()
+	differ("network.pods", joined(pods), cmp.Or(joined(want.Network.Pods), joined(pods)))
+	differ("network.services", joined(services), cmp.Or(joined(want.Network.Services), joined(services)))
+	differ("network.domain", have.Networking.DNSDomain, cmp.Or(want.Network.Domain, have.Networking.DNSDomain))
+	if endpoint := have.ControlPlaneEndpoint; want.Endpoint != fmt.Sprintf("%s:%d", endpoint, kubeadm.DefaultPort) {
+		differ("endpoint", endpoint, cmp.Or(want.Endpoint, endpoint))
+	}
+	normalHave, normalWanted := convert[spec.Object](have), convert[spec.Object](wanted)
+	for _, path := range []string{
+		"apiServer.certSANs", "etcd.local.serverCertSANs", "etcd.local.peerCertSANs", "etcd.local.dataDir",
+		"encryptionAlgorithm", "caCertificateValidityPeriod", "imageRepository", "dns", "proxy",
+	} {
+		from, _, _ := unstructured.NestedFieldNoCopy(normalHave, strings.Split(path, ".")...)
+		to, _, _ := unstructured.NestedFieldNoCopy(normalWanted, strings.Split(path, ".")...)
+		differ("kubeadm.cluster."+path, from, to)
+	}
+	return problems
+}
+
+func shown(value any) string {
+	if value == nil || value == "" {
+		return "none"
+	}
+	return strings.TrimPrefix(fmt.Sprint(value), "map")
+}

@@ -1,0 +1,141 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"kedge/plan"
+	"kedge/spec"
+)
+
+// How a run can end without a failure of its own.
+var (
+	ErrRefused  = errors.New("the plan was refused")
+	ErrDeclined = errors.New("the plan was not approved")
+	ErrStopped  = errors.New("stopped before the end")
+	ErrSkipped  = errors.New("some hosts were skipped")
+)
+
+// Operator is whoever approves and watches a run.
+type Operator interface {
+	// Approve is called under the lock, for a plan that has steps and no refusal.
+	// It is called again after a plan that Continues.
+	Approve(Proposal) (bool, error)
+	// Event is never called concurrently.
+	Event(plan.Event)
+}
+
+// Apply locks, observes, plans, asks, runs, and observes again. It returns the last plan
+// that it proposed. Closing stop lets the steps in flight finish; cancelling ctx leaves at once.
+// A failed step's error is a plan.Problem, or several joined.
+func Apply(ctx context.Context, want spec.Cluster, opts Options, operator Operator, stop <-chan struct{}) (Proposal, error) {
+	s := newSession(want, opts)
+	defer s.close()
+	var mu sync.Mutex
+	emit := func(event plan.Event) {
+		mu.Lock()
+		defer mu.Unlock()
+		event.Time = time.Now()
+		operator.Event(event)
+	}
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	sources := s.loadSources(ctx)
+	held, err := s.lock(ctx, cancel)
+	if err != nil {
+		return Proposal{Cluster: want.Name, To: want.Kubernetes}, err
+	}
+	defer held.release()
+	s.awaitUnits(ctx, emit)
+
+	for recovered := false; ; recovered = true {
+		proposal, _, err := s.propose(ctx, sources)
+		switch {
+		case err != nil:
+			return proposal, err
+		case len(proposal.Refusals) > 0:
+			return proposal, ErrRefused
+		case proposal.Continues && recovered:
+			return proposal, plan.Problem{Name: "api-down", Cause: strings.Join(proposal.Notes, "\n")}
+		case proposal.Empty():
+			return proposal, skipped(proposal)
+		}
+		if approved, err := operator.Approve(proposal); err != nil {
+			return proposal, err
+		} else if !approved {
+			return proposal, ErrDeclined
+		}
+		if err := (runner{cluster: s, lock: held, emit: emit, stop: stop}).run(ctx, proposal.Plan); err != nil {
+			return proposal, err
+		}
+		if proposal.Continues {
+			continue
+		}
+		after, _, err := s.propose(ctx, sources)
+		if err != nil {
+			return proposal, err
+		}
+		if err := converged(after); err != nil {
+			return proposal, err
+		}
+		return proposal, skipped(proposal)
+	}
+}
+
+func skipped(proposal Proposal) error {
+	if len(proposal.Skipped) > 0 {
+		return ErrSkipped
+	}
+	return nil
+}
+
+// converged checks the promise that, with the same options, the next plan is empty.
+func converged(after Proposal) error {
+	var left []string
+	for _, refusal := range after.Refusals {
+		if refusal.Name != "plan-stale" {
+			left = append(left, refusal.Error())
+		}
+	}
+	for host, step := range after.Steps() {
+		left = append(left, strings.TrimPrefix(host+": "+step.Reason, ": "))
+	}
+	if len(left) == 0 {
+		return nil
+	}
+	return plan.Problem{
+		Name:   "not-converged",
+		Cause:  "every step passed, and yet the cluster differs from the file:\n" + strings.Join(left[:min(len(left), 10)], "\n"),
+		Remedy: "Something else may be changing it. Run `kedge plan` to see how.",
+	}
+}
+
+// awaitUnits lets what an earlier run left running finish, so that it is not observed halfway.
+// A host that fails here fails again when it is observed, and is reported then.
+func (s *session) awaitUnits(ctx context.Context, emit func(plan.Event)) {
+	var group errgroup.Group
+	group.SetLimit(hostWindow)
+	for i, host := range s.hosts {
+		group.Go(func() error {
+			if s.refusal(i) != nil {
+				return nil
+			}
+			units, err := host.RunningUnits(ctx)
+			if err != nil {
+				s.remember(i, err)
+			} else if len(units) > 0 {
+				emit(plan.Event{Type: plan.Notice, Text: fmt.Sprintf("waiting for %s on %s, from an earlier run", strings.Join(units, ", "), s.nodes[i].SSH)})
+				s.remember(i, host.AwaitUnits(ctx))
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+}

@@ -1,0 +1,114 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"kedge/agent/packages"
+	"kedge/cluster/controlplane"
+	"kedge/cluster/nodes"
+	"kedge/playbooks"
+	"kedge/remote/kube"
+)
+
+// observeNeeds adds to the facts what a plan has asked for.
+func (s *session) observeNeeds(ctx context.Context, facts *playbooks.Facts, needs playbooks.Needs) error {
+	indexes := make([]packages.Index, len(needs.Indexes))
+	var health *playbooks.Health
+	group, ctx := errgroup.WithContext(ctx)
+	for i, release := range needs.Indexes {
+		read(group, &indexes[i], func() (packages.Index, error) { return packages.ObserveIndex(ctx, s.hosts[0], release) })
+	}
+	if needs.Health != nil {
+		read(group, &health, func() (*playbooks.Health, error) { return s.observeHealth(ctx, *facts, *needs.Health) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	facts.Indexes = maps.Collect(maps.All(facts.Indexes))
+	for i, release := range needs.Indexes {
+		facts.Indexes[release.Version.Series()] = indexes[i]
+	}
+	if health != nil {
+		facts.Health = health
+	}
+	return nil
+}
+
+func (s *session) observeHealth(ctx context.Context, have playbooks.Facts, needs playbooks.HealthNeeds) (*playbooks.Health, error) {
+	client, err := s.reader(ctx, have)
+	if err != nil {
+		return nil, err
+	}
+	etcd, err := s.Etcd(ctx)
+	if err != nil {
+		return nil, err
+	}
+	health := playbooks.Health{Unready: map[string]string{}, Edits: map[string][]controlplane.Edit{}, Resolves: map[string]bool{}}
+	var mu sync.Mutex
+	note := func(change func()) {
+		mu.Lock()
+		defer mu.Unlock()
+		change()
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(hostWindow)
+	group.Go(func() error {
+		health.Etcd = etcd.Members(ctx, needs.ControlPlanes...)
+		return nil
+	})
+	read(group, &health.Workloads, func() (nodes.Workloads, error) { return nodes.ObserveWorkloads(ctx, client) })
+	for _, name := range needs.ControlPlanes {
+		group.Go(func() error {
+			deprecated, err := s.observeServer(ctx, have, name, needs.Deprecated)
+			note(func() {
+				if health.Deprecated = append(health.Deprecated, deprecated...); err != nil {
+					health.Unready[name] = rootCause(err).Error()
+				}
+			})
+			return nil
+		})
+	}
+	for _, node := range needs.Compare {
+		group.Go(func() error {
+			edits, err := controlplane.ObserveEdits(ctx, s.Peer(node.Name), needs.Kubeadm, node)
+			if err != nil {
+				return fmt.Errorf("%s: comparing the static pods with kubeadm's: %w", node.Name, err)
+			}
+			note(func() { health.Edits[node.Name] = edits })
+			return nil
+		})
+	}
+	for _, name := range needs.Restarted {
+		group.Go(func() error {
+			resolves := needs.DNS.Ask(ctx, s.Peer(name)) == nil
+			note(func() { health.Resolves[name] = resolves })
+			return nil
+		})
+	}
+	err = group.Wait()
+	slices.SortFunc(health.Deprecated, func(a, b controlplane.DeprecatedAPI) int { return strings.Compare(a.Name, b.Name) })
+	return &health, err
+}
+
+// observeServer asks one API server whether it is ready and, if wanted, which deprecated APIs it has served.
+func (s *session) observeServer(ctx context.Context, have playbooks.Facts, name string, deprecated bool) ([]controlplane.DeprecatedAPI, error) {
+	connect := s.APIOn
+	if lockedOut(have) {
+		connect = func(ctx context.Context, name string) (*kube.Client, error) { return s.rescue(ctx, name) }
+	}
+	client, err := connect(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := client.Get(ctx, "/readyz"); err != nil || !deprecated {
+		return nil, err
+	}
+	return controlplane.ObserveDeprecated(ctx, client)
+}

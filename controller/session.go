@@ -1,0 +1,229 @@
+// Package controller observes a cluster and runs plans on it. It decides
+// nothing: it holds the lock, schedules steps, polls gates and reports events.
+package controller
+
+import (
+	"context"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"kedge/agent/kubeadm"
+	"kedge/pki"
+	"kedge/plan"
+	"kedge/remote"
+	"kedge/remote/kube"
+	"kedge/spec"
+)
+
+// Options are the operator's choices for one run.
+type Options struct {
+	Allow  []string        // NAME or NAME=TARGET
+	Limit  []string        // groups or hosts
+	Saved  *SavedPlan      // the only steps that may run, if not nil
+	Prompt remote.Prompter // nil without a terminal
+	Log    io.Writer       // commands and their output; may be nil
+	Who    string          // user@machine, for the lock and the record
+}
+
+// session is the connections of one run. It is the plan.Cluster of every action.
+type session struct {
+	want  spec.Cluster
+	opts  Options
+	pool  *remote.Pool
+	nodes []spec.Node
+	hosts []*remote.Host // in the order of nodes
+
+	mu      sync.Mutex
+	byName  map[string]*remote.Host
+	servers []string // the control planes' names, those that already serve first
+	clients map[string]*kube.Client
+	admin   *kube.Client
+	// refused has the hosts that have just failed to connect, so that none costs its timeout twice.
+	refused map[int]error
+}
+
+func newSession(want spec.Cluster, opts Options) *session {
+	ssh := remote.Options{
+		User: want.SSH.User, Key: want.SSH.Key, Config: want.SSH.Config, KnownHosts: want.SSH.KnownHosts,
+		HostKeyPolicy: want.SSH.HostKeyPolicy, SudoPassword: want.SSH.SudoPassword.Reveal(), Prompt: opts.Prompt, Log: opts.Log,
+	}
+	if jump := want.SSH.Jump; jump != nil {
+		ssh.Jump = &remote.Target{Destination: jump.SSH, Key: jump.Key, HostKey: jump.HostKey}
+	}
+	s := &session{want: want, opts: opts, pool: remote.NewPool(ssh), nodes: want.Nodes(), clients: map[string]*kube.Client{}, refused: map[int]error{}}
+	for _, node := range s.nodes {
+		s.hosts = append(s.hosts, s.pool.Host(remote.Target{Destination: node.SSH, HostKey: node.HostKey}))
+	}
+	return s
+}
+
+func (s *session) close() { _ = s.pool.Close() }
+
+func (s *session) remember(host int, err error) {
+	if errors.As(err, new(*remote.Error)) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.refused[host] = err
+	}
+}
+
+func (s *session) refusal(host int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.refused[host]
+}
+
+// name gives the hosts their names in the plan. serves says which already are control planes.
+func (s *session) name(names []string, serves func(int) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byName, s.servers, s.admin = map[string]*remote.Host{}, nil, nil
+	var later []string
+	for i, name := range names {
+		s.byName[name] = s.hosts[i]
+		if s.nodes[i].IsControlPlane() && serves(i) {
+			s.servers = append(s.servers, name)
+		} else if s.nodes[i].IsControlPlane() {
+			later = append(later, name)
+		}
+	}
+	s.servers = append(s.servers, later...)
+}
+
+func (s *session) Peer(name string) *remote.Host {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byName[name]
+}
+
+func (s *session) controlPlanes() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.servers
+}
+
+// API keeps its client, unless admin.conf has expired and is about to be renewed.
+func (s *session) API(ctx context.Context) (*kube.Client, error) {
+	s.mu.Lock()
+	admin := s.admin
+	s.mu.Unlock()
+	if admin != nil {
+		return admin, nil
+	}
+	files, err := s.fromAnyServer(ctx, kubeadm.AdminConf)
+	if err != nil {
+		return nil, err
+	}
+	if admin, err = s.connect(files[0], s.controlPlanes()...); err != nil {
+		return nil, err
+	}
+	if parsed, err := pki.ParseKubeconfig(files[0]); err == nil && pki.Summarize(parsed.Client.Cert).NotAfter.After(time.Now()) {
+		s.mu.Lock()
+		s.admin = admin
+		s.mu.Unlock()
+	}
+	return admin, nil
+}
+
+// APIOn reads admin.conf anew each time, so that a gate proves the file as it is now.
+func (s *session) APIOn(ctx context.Context, name string) (*kube.Client, error) {
+	kubeconfig, err := s.Peer(name).ReadFile(ctx, kubeadm.AdminConf)
+	if err != nil {
+		return nil, err
+	}
+	return s.connect(kubeconfig, name)
+}
+
+const rescueLife = 10 * time.Minute
+
+func (s *session) Rescue(ctx context.Context) (*kube.Client, error) {
+	return s.rescue(ctx, s.controlPlanes()...)
+}
+
+// rescue signs its credential in memory, so there is nothing to clear up.
+func (s *session) rescue(ctx context.Context, servers ...string) (*kube.Client, error) {
+	ca, err := s.fromAnyServer(ctx, kubeadm.CACert, kubeadm.CAKey)
+	if err != nil {
+		return nil, err
+	}
+	subject := pkix.Name{CommonName: "kedge-rescue", Organization: []string{"system:masters"}}
+	client, err := pki.IssueClient(pki.Pair{Cert: ca[0], Key: ca[1]}, subject, time.Now(), rescueLife)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := pki.Kubeconfig{Cluster: s.want.Name, User: subject.CommonName, Server: "https://unused", CA: ca[0], Client: client}.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	return s.connect(kubeconfig, servers...)
+}
+
+func (s *session) Etcd(ctx context.Context) (*kube.Etcd, error) {
+	const dir = kubeadm.PKIDir + "/etcd/"
+	files, err := s.fromAnyServer(ctx, dir+"ca.crt", dir+"healthcheck-client.crt", dir+"healthcheck-client.key")
+	if err != nil {
+		return nil, err
+	}
+	members := map[string]kube.Dial{}
+	for _, name := range s.controlPlanes() {
+		members[name] = s.dialer(name, kubeadm.Etcd, kubeadm.Manifest.EtcdAddress)
+	}
+	return kube.NewEtcd(files[0], files[1], files[2], members)
+}
+
+func (s *session) connect(kubeconfig []byte, servers ...string) (*kube.Client, error) {
+	key := fmt.Sprint(servers, string(kubeconfig))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if client := s.clients[key]; client != nil {
+		return client, nil
+	}
+	var dials []kube.Dial
+	for _, name := range servers {
+		dials = append(dials, s.dialer(name, kubeadm.APIServer, kubeadm.Manifest.APIAddress))
+	}
+	client, err := kube.Connect(kubeconfig, dials...)
+	s.clients[key] = client
+	return client, err
+}
+
+// dialer reaches a component from its own host, at the address that its manifest gives.
+func (s *session) dialer(name, component string, address func(kubeadm.Manifest) string) kube.Dial {
+	return func(ctx context.Context) (net.Conn, error) {
+		host := s.Peer(name)
+		data, err := host.ReadFile(ctx, kubeadm.ManifestPath(component))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		manifest, err := kubeadm.ParseManifest(data)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		return host.Dial(ctx, "tcp", address(manifest))
+	}
+}
+
+// fromAnyServer reads files from the first control plane that has them all.
+func (s *session) fromAnyServer(ctx context.Context, paths ...string) ([][]byte, error) {
+	var failure error
+	for _, name := range s.controlPlanes() {
+		files, err := s.Peer(name).ReadFiles(ctx, paths...)
+		if failure = errors.Join(failure, err); len(files) < len(paths) {
+			continue
+		}
+		contents := make([][]byte, len(paths))
+		for i, path := range paths {
+			contents[i] = files[path].Data
+		}
+		return contents, nil
+	}
+	if failure != nil {
+		return nil, failure
+	}
+	return nil, plan.Problem{Name: "missing-file", Cause: "no control plane has " + paths[len(paths)-1]}
+}

@@ -1,0 +1,120 @@
+package playbooks
+
+import (
+	"slices"
+
+	"kedge/cluster/access"
+	"kedge/cluster/addons"
+	"kedge/cluster/dns"
+	"kedge/cluster/nodes"
+	"kedge/plan"
+	"kedge/spec"
+)
+
+// Apply plans the way from what is to what is wanted. There is no "create" and
+// no "upgrade": it is one list, whose empty stages vanish.
+//
+// Each part moves the comparison on to how things will stand after it, so the order of the calls matters.
+func Apply(want spec.Cluster, have Facts, opts Options) Result {
+	c := compare(want, have, opts)
+	if c.blocked() {
+		return c.result()
+	}
+	if c.exists && have.API == nil {
+		return c.result(awaitAPI(c))
+	}
+	stages := [][]plan.Stage{
+		heal(c),
+		adminAccess(c), // kubeadm's upgrade needs it
+		configureHosts(c),
+		firstControlPlane(c),
+		prepare(c), // harmless: install on new hosts; fetch, pull and validate for every hop
+		addonsBefore(c),
+		upgrade(c), // each hop: check, back up, control planes, kubeadm upgrade apply, workers
+		join(c),
+		label(c),
+		addonsAfter(c),
+		awaitReady(c),
+		settle(c),
+	}
+	c.preflight()
+	return c.result(append(stages, record(c, stages))...)
+}
+
+// adminAccess mends what stands between kubeadm's admin and the API.
+func adminAccess(c *comparison) []plan.Stage {
+	if !c.exists {
+		return nil
+	}
+	renew := c.each("Renew admin access", 0, c.servers, func(n *node) []plan.Step {
+		switch {
+		case n.Kubeadm.Admin.Key != "" && n.Kubeadm.Admin.NotAfter.Before(c.have.Now):
+			return []plan.Step{access.Renew(c.installedKubeadm())}
+		case n.StaleCopy:
+			return []plan.Step{access.Refresh()}
+		}
+		return nil
+	})
+	// A server that is down for its own turn cannot be asked, and is proven after it.
+	settled := slices.DeleteFunc(slices.Clone(c.servers), func(n *node) bool { return n.open })
+	return []plan.Stage{renew, forCluster("Repair admin access", access.Repair(c.api.Binding, names(settled))...)}
+}
+
+func addonsBefore(c *comparison) []plan.Stage {
+	var steps []plan.Step
+	if c.exists && c.leadsControlPlane() {
+		steps, c.addons.Before = c.addons.Before, nil
+	}
+	if c.exists {
+		steps = append(steps, dns.Budget(c.api.DNS)...)
+	}
+	return []plan.Stage{forCluster("Apply what goes first", steps...)}
+}
+
+// addonsAfter waits for proof of access where a server has restarted: one that is starting answers Forbidden.
+func addonsAfter(c *comparison) []plan.Stage {
+	var prove []plan.Step
+	if c.serversRestart {
+		prove = append(prove, access.Prove(names(c.servers)))
+	}
+	stages := []plan.Stage{forCluster("Prove admin access", prove...)}
+	steps := slices.Concat(c.addons.Before, c.addons.After)
+	if len(c.network) > 0 && c.exists {
+		apply, _ := addons.Network(c.network[0], c.api.Addons)
+		steps = append(apply, steps...)
+	}
+	if len(c.opts.Limit) > 0 && len(steps) > 0 {
+		c.note("Addons are left for a run without --limit.")
+		return stages
+	}
+	return append(stages, forCluster("Apply addons", steps...))
+}
+
+func label(c *comparison) []plan.Stage {
+	return []plan.Stage{c.each("Label nodes", apiWindow, c.scope(), func(n *node) []plan.Step {
+		return nodes.Label(n.name, n.Labels, n.Taints, n.api)
+	})}
+}
+
+// record comes last, and says who applied whenever anything else is done.
+func record(c *comparison, before [][]plan.Stage) []plan.Stage {
+	had := c.api.Nodes.Record.Nodes
+	managed := map[string]nodes.Identity{}
+	changed := false
+	for _, n := range c.nodes {
+		identity, recorded := had[n.name]
+		if n.inScope {
+			identity, recorded = nodes.Identity{SSH: n.SSH, MachineID: n.System.MachineID, ProductUUID: n.System.ProductUUID}, true
+		}
+		if recorded {
+			managed[n.name] = identity
+			changed = changed || identity != had[n.name]
+		}
+	}
+	if !changed && len(managed) == len(had) && plan.Of(nil, before...).Empty() {
+		return nil
+	}
+	return []plan.Stage{forCluster("Finish", plan.Step{
+		ID: "record", Reason: "record the managed nodes, and who applied", Do: nodes.Record{Nodes: managed, By: c.opts.Who},
+	})}
+}

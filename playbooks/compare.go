@@ -1,0 +1,215 @@
+package playbooks
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"kedge/agent/kubeadm"
+	"kedge/agent/packages"
+	"kedge/cluster/addons"
+	"kedge/cluster/controlplane"
+	"kedge/cluster/settings"
+	"kedge/plan"
+	"kedge/spec"
+)
+
+// apiWindow bounds stages that make a request or two for every node.
+const apiWindow = 50
+
+// createMarker stays on the first control plane until the new cluster is whole,
+// so that a rerun still applies the defaults that hold only at create.
+const createMarker = "create"
+
+// comparison is the cluster file beside the facts, while one plan is made.
+type comparison struct {
+	want spec.Cluster
+	have Facts
+	opts Options
+	api  API // zero where there is no cluster
+
+	nodes []*node
+	// servers are the control planes that have joined, or will have by this point of the plan.
+	servers []*node
+	// exists: there is a cluster. creating: there is none, or its creation is unfinished.
+	exists, creating bool
+
+	// stored is the configuration at this point of the plan, and final as it will be in the end.
+	stored, applied, final settings.Documents
+	operation              *controlplane.Operation
+	from                   spec.Version
+	hops                   []hop
+	addons                 addons.Steps
+	// network has the default network, where the cluster is to have it.
+	network []addons.Addon
+
+	// What the plan has turned out to do.
+	serversRestart bool
+	restarted      []*node
+	drained        []*node
+
+	refusals, skipped []plan.Problem
+	notes             []string
+	needs             Needs
+}
+
+func compare(want spec.Cluster, have Facts, opts Options) *comparison {
+	c := &comparison{want: want, have: have, opts: opts}
+	if have.API != nil {
+		c.api = *have.API
+	}
+	c.nodes = newNodes(want, have)
+	for _, n := range c.nodes {
+		if n.Serves() && n.IsControlPlane() {
+			c.servers = append(c.servers, n)
+			c.operation = cmp.Or(c.operation, n.Operation)
+		}
+		c.creating = c.creating || n.Markers[createMarker]
+	}
+	c.exists = len(c.servers) > 0
+	c.creating = c.creating || !c.exists
+
+	c.checkOptions()
+	c.checkHosts()
+	c.refusals = append(c.refusals, have.AddonProblems...)
+	if c.blocked() || c.exists && have.API == nil {
+		return c
+	}
+	c.compareSettings()
+	pods, _ := c.final.Ranges()
+	all := Addons(want, have, c.api.Addons.Records, pods)
+	c.network, c.addons = all[:len(all)-len(have.Addons)], addons.Plan(all, c.api.Addons)
+	c.checkNodes()
+	c.route()
+	c.refusals = append(c.refusals, c.addons.Refusals...)
+	return c
+}
+
+// blocked reports that too little is known to plan: a control plane could not be observed.
+func (c *comparison) blocked() bool {
+	return slices.ContainsFunc(c.nodes, func(n *node) bool { return n.IsControlPlane() && n.Failure != nil })
+}
+
+func (c *comparison) compareSettings() {
+	wanted := settings.Wanted(c.want)
+	if c.exists {
+		c.stored, c.applied = c.api.Settings.Current(), c.api.Settings.Applied
+		c.final = c.stored.Without(c.applied, wanted).With(wanted)
+		c.refusals = append(c.refusals, settings.Refusals(c.want, c.stored, c.final)...)
+	} else {
+		c.final = settings.New(c.want, "")
+	}
+	pods, services := c.final.Ranges()
+	for _, n := range c.nodes {
+		n.chooseAddresses(slices.Concat(services, pods))
+	}
+	if !c.exists {
+		c.final = settings.New(c.want, cmp.Or(c.want.Endpoint, c.first().endpoint().String()))
+		c.stored, c.applied = c.final, wanted
+	}
+}
+
+// first is the control plane on which work for the whole cluster runs.
+func (c *comparison) first() *node {
+	if len(c.servers) > 0 {
+		return c.servers[0]
+	}
+	if i := slices.IndexFunc(c.nodes, func(n *node) bool { return n.Markers[kubeadm.InitMarker] }); i >= 0 {
+		return c.nodes[i]
+	}
+	return c.nodes[0]
+}
+
+// Addons is the cluster file's addons with the default network, where the cluster is to have that.
+func Addons(want spec.Cluster, have Facts, records map[string]addons.Record, pods []netip.Prefix) []addons.Addon {
+	_, recorded := records[addons.FlannelName]
+	creating := !slices.ContainsFunc(have.Hosts, Host.Serves) || slices.ContainsFunc(have.Hosts, func(h Host) bool { return h.Markers[createMarker] })
+	if plugin := want.Network.Plugin; len(pods) > 0 && (plugin == addons.FlannelName || plugin == "" && (creating || recorded)) {
+		return append([]addons.Addon{addons.Flannel(pods)}, have.Addons...)
+	}
+	return have.Addons
+}
+
+func (c *comparison) release(version spec.Version) packages.Release {
+	return packages.Release{Version: version, Repository: c.want.Repository}
+}
+
+func (c *comparison) kubeadm(path string, version spec.Version, documents settings.Documents) kubeadm.Program {
+	return kubeadm.Program{
+		Path: path, Version: version, Cluster: kubeadm.AtVersion(documents.Cluster, version),
+		IgnorePreflight: c.want.Kubeadm.IgnorePreflightErrors,
+	}
+}
+
+// installedKubeadm acts on the configuration exactly as it is stored, which is a form that it reads.
+func (c *comparison) installedKubeadm() kubeadm.Program {
+	return kubeadm.Program{Path: kubeadm.Installed, Cluster: c.api.Settings.Stored.Cluster}
+}
+
+// scope is the nodes that this run may touch.
+func (c *comparison) scope() []*node { return where(c.nodes, func(n *node) bool { return n.inScope }) }
+
+// leadsControlPlane reports whether this run may touch any control plane, and with it the cluster's settings.
+func (c *comparison) leadsControlPlane() bool {
+	return slices.ContainsFunc(c.nodes, func(n *node) bool { return n.IsControlPlane() && n.inScope })
+}
+
+func (c *comparison) each(name string, window int, nodes []*node, steps func(*node) []plan.Step) plan.Stage {
+	stage := plan.Stage{Name: name, Window: window}
+	for _, n := range nodes {
+		if planned := steps(n); len(planned) > 0 {
+			stage.Tasks = append(stage.Tasks, plan.Task{Host: n.name, Steps: planned})
+		}
+	}
+	return stage
+}
+
+func forCluster(name string, steps ...plan.Step) plan.Stage {
+	return plan.Stage{Name: name, Tasks: []plan.Task{{Steps: steps}}}
+}
+
+func on(n *node, name string, steps ...plan.Step) plan.Stage {
+	return plan.Stage{Name: name, Tasks: []plan.Task{{Host: n.name, Steps: steps}}}
+}
+
+func overlapping(stage plan.Stage) plan.Stage {
+	stage.Overlaps = true
+	return stage
+}
+
+func (c *comparison) refuse(name, where, remedy, cause string, args ...any) {
+	c.refusals = append(c.refusals, plan.Problem{Name: name, Where: where, Cause: fmt.Sprintf(cause, args...), Remedy: remedy})
+}
+
+// refuseUnless is a refusal that --allow NAME, or NAME=TARGET, overrules.
+func (c *comparison) refuseUnless(name, target, where, remedy, cause string, args ...any) {
+	c.refuse(name, where, remedy, cause, args...)
+	c.refusals[len(c.refusals)-1].Allow = strings.TrimSuffix(name+"="+target, "=")
+}
+
+func (c *comparison) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(c.notes, note) {
+		c.notes = append(c.notes, note)
+	}
+}
+
+func (c *comparison) result(stages ...[]plan.Stage) Result {
+	seen := map[plan.Problem]bool{}
+	refusals := slices.DeleteFunc(c.refusals, func(p plan.Problem) bool {
+		again := seen[p]
+		seen[p] = true
+		return again || p.Allow != "" && slices.Contains(c.opts.Allow, p.Allow)
+	})
+	result := Result{Plan: plan.Of(refusals, stages...), From: c.from, Names: names(c.nodes), Needs: c.needs}
+	for _, h := range c.hops {
+		result.Hops = append(result.Hops, h.to)
+	}
+	if record := c.api.Nodes.Record; record.By != "" && !result.Empty() {
+		c.note("Last applied by %s at %s.", record.By, record.At.Format("2006-01-02 15:04 MST"))
+	}
+	result.Skipped, result.Notes = c.skipped, c.notes
+	result.Continues = c.exists && c.have.API == nil && !result.Empty()
+	return result
+}

@@ -1,0 +1,130 @@
+// Package playbooks decides what an apply does, in what order, and when it refuses. It does no I/O.
+package playbooks
+
+import (
+	"net/netip"
+	"time"
+
+	"kedge/agent/containerd"
+	"kedge/agent/kubeadm"
+	"kedge/agent/kubelet"
+	"kedge/agent/packages"
+	"kedge/agent/system"
+	"kedge/cluster/access"
+	"kedge/cluster/addons"
+	"kedge/cluster/controlplane"
+	"kedge/cluster/dns"
+	"kedge/cluster/nodes"
+	"kedge/cluster/settings"
+	"kedge/plan"
+	"kedge/remote/kube"
+	"kedge/spec"
+)
+
+// Facts is everything that was observed.
+type Facts struct {
+	Now time.Time
+	// Hosts is in the order of the cluster file's Nodes.
+	Hosts []Host
+	// API is nil where there is no cluster, or where it does not answer, and then APIError says why.
+	API      *API   `json:",omitempty"`
+	APIError string `json:",omitempty"`
+
+	// Addons are the cluster file's, loaded.
+	Addons        []addons.Addon `json:"-"`
+	AddonProblems []plan.Problem `json:",omitempty"`
+
+	// These are dear, and are observed only when a plan Needs them. Indexes is by minor, such as "1.32".
+	Indexes map[string]packages.Index `json:",omitempty"`
+	Health  *Health                   `json:",omitempty"`
+}
+
+// Host is one machine's facts.
+type Host struct {
+	// Failure is why the host could not be observed. With Unreachable, it did not answer at all.
+	Failure     *plan.Problem `json:",omitempty"`
+	Unreachable bool          `json:",omitempty"`
+
+	// Reached is the host's own end of the SSH connection.
+	Reached    netip.Addr `json:",omitzero"`
+	System     system.Facts
+	Packages   packages.Facts
+	Containerd containerd.Facts
+	Kubeadm    kubeadm.Facts
+	Kubelet    kubelet.Facts
+	Markers    plan.Markers            `json:",omitempty"`
+	Operation  *controlplane.Operation `json:",omitempty"`
+	// StaleCopy says that ~/.kube/config has an older copy of admin.conf's credential.
+	StaleCopy bool `json:",omitempty"`
+}
+
+// Joined reports whether kubeadm has finished making the host a node.
+func (h Host) Joined() bool {
+	return (h.Kubelet.Joined || h.Kubeadm.IsControlPlane()) && !h.Markers[kubeadm.InitMarker] && !h.Markers[kubeadm.JoinMarker]
+}
+
+// Serves reports whether the host is one of a cluster's control planes.
+func (h Host) Serves() bool { return h.Joined() && h.Kubeadm.IsControlPlane() }
+
+// API is the facts that come from the cluster.
+type API struct {
+	Binding  access.Binding `json:",omitempty"`
+	Settings settings.Facts
+	Nodes    nodes.Facts
+	DNS      dns.Facts
+	Addons   addons.Facts
+}
+
+// Health is how the cluster stands before anything is restarted.
+type Health struct {
+	Etcd []kube.Member
+	// Unready says, by control plane, why its API server is not ready.
+	Unready    map[string]string              `json:",omitempty"`
+	Edits      map[string][]controlplane.Edit `json:",omitempty"`
+	Deprecated []controlplane.DeprecatedAPI   `json:",omitempty"`
+	Workloads  nodes.Workloads
+	// Resolves has the nodes on which cluster DNS answers.
+	Resolves map[string]bool `json:",omitempty"`
+}
+
+// Needs is the further facts without which a plan must not run.
+type Needs struct {
+	Indexes []packages.Release
+	Health  *HealthNeeds
+}
+
+// HealthNeeds says where to look for Health.
+type HealthNeeds struct {
+	ControlPlanes []string
+	// Compare has the control planes whose manifests are to be compared with what Kubeadm renders.
+	Compare []kubeadm.Node
+	Kubeadm kubeadm.Program
+	// Deprecated asks for the API servers' metrics.
+	Deprecated bool
+	// Restarted has the nodes on which to try DNS.
+	Restarted []string
+	DNS       dns.Query
+}
+
+// Met reports whether nothing more is needed.
+func (n Needs) Met() bool { return len(n.Indexes) == 0 && n.Health == nil }
+
+// Options are the operator's choices for one run.
+type Options struct {
+	Allow []string
+	Limit []string
+	// Hops fixes the patch of each minor on the way, as a saved plan does.
+	Hops []spec.Version
+	Who  string
+}
+
+// Result is a plan and what it was made on.
+type Result struct {
+	plan.Plan
+	// From is the cluster's version, or zero if there is no cluster.
+	From spec.Version
+	Hops []spec.Version
+	// Names has each host's name in the plan, in the order of Facts.Hosts.
+	Names []string
+	Needs Needs
+}

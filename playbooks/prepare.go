@@ -1,0 +1,112 @@
+package playbooks
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kedge/agent/kubeadm"
+	"kedge/agent/packages"
+	"kedge/cluster/controlplane"
+	"kedge/cluster/settings"
+	"kedge/plan"
+	"kedge/spec"
+)
+
+// prepare does all that can fail for want of a package, an image or a valid flag, before anything restarts.
+func prepare(c *comparison) []plan.Stage {
+	stage := c.each("Prepare hosts", 0, c.scope(), func(n *node) []plan.Step {
+		switch {
+		case n.Joined():
+			return c.fetch(n)
+		case slices.Contains(c.servers, n): // it creates the cluster
+			return nil
+		}
+		return c.install(n)
+	})
+	stage.Overlaps = !c.exists
+	return []plan.Stage{stage}
+}
+
+func (c *comparison) fetch(n *node) (steps []plan.Step) {
+	etcd := n.etcd
+	for _, h := range c.hops {
+		release := c.release(h.to)
+		if !c.takesPackages(n, h) {
+			continue
+		}
+		download := packages.Fetch(release, n.Packages)
+		if len(download) > 0 {
+			c.require(h.to)
+		}
+		steps = append(steps, download...)
+		if !n.fetches {
+			steps = append(steps, packages.Crictl(release, n.Packages)...)
+		}
+		n.fetches = true
+
+		pull := kubeadm.Pull{Program: c.kubeadm(release.Kubeadm(), h.to, c.settingsAt(h)), ControlPlane: n.IsControlPlane()}
+		if to := c.etcdMinor(h); n.IsControlPlane() && etcd.Minor < to {
+			if floor := etcdFloor(to); etcd.Less(floor) {
+				pull.EtcdTag = etcdTag(floor)
+			}
+			etcd = spec.Version{Major: 3, Minor: to}
+		}
+		steps = append(steps, plan.Step{ID: h.id("pull"), Reason: fmt.Sprintf("pull the %s images", h.to), Do: pull})
+		if h.moves && n == c.first() {
+			steps = append(steps, c.validate(n, h, pull.Program))
+		}
+	}
+	return steps
+}
+
+// takesPackages reports whether a hop installs packages on a node. It is asked before any hop is planned.
+func (c *comparison) takesPackages(n *node, h hop) bool {
+	switch {
+	case h != c.hops[0] || n.server.Less(h.to) && n.IsControlPlane() || n.open && slices.Contains(n.Packages.Fetched, h.to.String()):
+		return true
+	case h.moves && n.IsControlPlane(): // kubeadm's own upgrade runs from the fetched release
+		return true
+	case !h.moves && !h.last && n.kubelet.Minor == h.to.Minor: // the next hop takes it further anyway
+		return false
+	}
+	return n.kubelet != h.to || n.installed != h.to
+}
+
+func (c *comparison) validate(n *node, h hop, program kubeadm.Program) plan.Step {
+	documents := c.settingsAt(h)
+	check := controlplane.Validate{Program: program, Node: c.registration(n)}
+	// kedge's own flags need no trial.
+	own := settings.Documents{}.Graceful().Kubeadm().APIServer.ExtraArgs
+	for component, extra := range components(documents) {
+		patched := slices.ContainsFunc(slices.Collect(maps.Keys(c.patches(n))), func(name string) bool { return strings.HasPrefix(name, component) })
+		if patched || len(extra.ExtraArgs) > 0 && !slices.Equal(extra.ExtraArgs, own) {
+			check.Components = append(check.Components, component)
+		}
+	}
+	slices.Sort(check.Components)
+
+	configs := []spec.Object{documents.Kubelet, documents.Proxy}
+	for _, other := range c.scope() {
+		configs = append(configs, other.Node.Kubelet)
+		flags := slices.Concat(slices.Collect(maps.Values(other.observed.Kubelet.Flags))...)
+		for _, flag := range append(flags, "--feature-gates="+other.KubeletArgs["feature-gates"]) {
+			if gates, ok := strings.CutPrefix(flag, "--feature-gates="); ok && gates != "" && h.last {
+				check.Gates = append(check.Gates, strings.Split(gates, ",")...)
+			}
+		}
+	}
+	if !h.last {
+		configs = configs[:2] // a group's gate may be one that only the last hop knows
+	}
+	for _, config := range configs {
+		gates, _ := config["featureGates"].(spec.Object)
+		for name, on := range gates {
+			check.Gates = append(check.Gates, fmt.Sprintf("%s=%v", name, on))
+		}
+	}
+	slices.Sort(check.Gates)
+	check.Gates = slices.Compact(check.Gates)
+	return plan.Step{ID: h.id("validate"), Reason: fmt.Sprintf("render the %s static pods, and try their flags", h.to), Do: check}
+}

@@ -1,0 +1,247 @@
+package playbooks
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"kedge/agent/containerd"
+	"kedge/agent/kubeadm"
+	"kedge/agent/packages"
+	"kedge/agent/system"
+	"kedge/cluster/addons"
+	"kedge/cluster/nodes"
+	"kedge/pki"
+	"kedge/spec"
+)
+
+// allowable has every name that --allow takes, and whether it needs a target.
+func allowable() map[string]bool {
+	return map[string]bool{
+		"multi-minor": false, "unknown-minor": false, "old-containerd": false,
+		"clock-skew": true, "unhealthy": true, "removed-api": true, "erase-edits": true,
+		nodes.LosePod: true, nodes.IgnoreBudget: true, "prune": true, "addon-invalid": true,
+	}
+}
+
+// allowed lists the targets that --allow gives a name.
+func (c *comparison) allowed(name string) (targets []string) {
+	for _, allow := range c.opts.Allow {
+		if target, ok := strings.CutPrefix(allow, name+"="); ok {
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}
+
+func (c *comparison) checkOptions() {
+	for _, allow := range c.opts.Allow {
+		name, target, _ := strings.Cut(allow, "=")
+		if targeted, known := allowable()[name]; !known || targeted != (target != "") {
+			c.refuse("bad-option", "--allow", "Give exactly what a refusal prints.", "no refusal is overruled by %q", allow)
+		}
+	}
+	matches := func(n *node, limit string) bool {
+		return strings.EqualFold(limit, n.Group) || strings.EqualFold(limit, n.name) || limit == n.SSH
+	}
+	for _, limit := range c.opts.Limit {
+		if !slices.ContainsFunc(c.nodes, func(n *node) bool { return matches(n, limit) }) {
+			c.refuse("bad-option", "--limit", "Name controlPlane, a worker group or a host.", "the cluster file has no group or host %q", limit)
+		}
+	}
+	for _, n := range c.nodes {
+		n.inScope = len(c.opts.Limit) == 0 || slices.ContainsFunc(c.opts.Limit, func(limit string) bool { return matches(n, limit) })
+	}
+}
+
+// checkHosts needs no API: each host must answer, and belong to this cluster or to none.
+func (c *comparison) checkHosts() {
+	for _, n := range c.nodes {
+		switch failure := n.Failure; {
+		case failure == nil:
+			c.checkMembership(n)
+			continue
+		case isWorker(n) && !n.inScope:
+		case isWorker(n) && n.Unreachable && (n.registered || c.exists && c.have.API == nil):
+			skipped := *failure
+			skipped.Where, skipped.Remedy = n.name, "It is left as it is. Apply again when it is back."
+			c.skipped = append(c.skipped, skipped)
+		default:
+			c.refusals = append(c.refusals, *failure)
+		}
+		n.inScope = false
+	}
+}
+
+func (c *comparison) checkMembership(n *node) {
+	const reset = "Take it out of the file, or wipe it with `kubeadm reset` if that cluster no longer needs it."
+	ours := n.Markers[kubeadm.InitMarker] && !c.exists || c.exists && n.Kubeadm.CA.Key == c.first().Kubeadm.CA.Key
+	switch {
+	case !c.exists && n.Joined():
+		c.refuse("foreign-host", n.name, reset, "the host is a node of a cluster whose control planes are not under controlPlane in this file")
+	case !ours && (n.Joined() || c.exists && n.Kubeadm.CA.Key != ""):
+		c.refuse("foreign-host", n.name, reset, "the host belongs to another cluster: its CA is not that of %s", c.first().name)
+	case n.Joined() && n.IsControlPlane() != n.Kubeadm.IsControlPlane():
+		c.refuse("cannot-change", n.Field, "Move it back in the file.", "%s cannot change between control plane and worker", n.name)
+	default:
+		return
+	}
+	n.inScope = false
+}
+
+// checkNodes holds each host against the cluster and the others.
+func (c *comparison) checkNodes() {
+	byName, byAddress := map[string]*node{}, map[netip.Addr]*node{}
+	for _, n := range c.nodes {
+		if other := byName[n.name]; other != nil {
+			c.refuse("duplicate-name", n.Field, "Give one of them a `name`, or list the machine once.", "%s and %s would both be named %s", other.SSH, n.SSH, n.name)
+			continue
+		}
+		byName[n.name] = n
+		for _, address := range n.addresses {
+			if other := byAddress[address]; other != nil {
+				c.refuse("duplicate-address", n.Field, "Give each its `addresses` on the network that the nodes share.", "%s and %s would both use %s", other.name, n.name, address)
+			}
+			byAddress[address] = n
+		}
+		if n.inScope {
+			c.checkNode(n)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.api.Nodes.Nodes)) {
+		_, managed := c.api.Nodes.Record.Nodes[name]
+		_, serves := c.api.Nodes.Nodes[name].Labels[nodes.ControlPlaneRole]
+		switch {
+		case byName[name] != nil:
+		case managed:
+			c.refuse("remove", name, "Put it back in the file. To remove it, drain it, run `kubeadm reset` on it and delete its Node.",
+				"the node is no longer in the cluster file, and kedge does not remove nodes")
+		case serves:
+			c.refuse("unlisted-control-plane", name, "Add it under controlPlane.hosts.", "the cluster has this control plane, and the file does not")
+		}
+	}
+	c.checkCluster()
+}
+
+func (c *comparison) checkNode(n *node) {
+	if unsupported := system.Refusals(n.name, c.wantSystem(n), n.System); len(unsupported) > 0 {
+		c.refusals = append(c.refusals, unsupported...)
+		return
+	}
+	c.refusals = slices.Concat(c.refusals,
+		packages.Refusals(n.name, c.wantPackages(n), n.Packages),
+		containerd.Refusals(n.name, c.wantContainerd(n), n.Containerd))
+	if n.Joined() {
+		c.checkJoined(n)
+	} else {
+		c.checkNewcomer(n)
+	}
+}
+
+func (c *comparison) checkJoined(n *node) {
+	const replace = "Put the node's own back in the file, or replace the node."
+	switch {
+	case n.Name != "" && n.Name != n.name:
+		c.refuse("cannot-change", n.Field+".name", replace, "the node is named %s, and cannot become %s", n.name, n.Name)
+	case !n.registered:
+		c.refuse("not-registered", n.name, "Restart its kubelet, which then registers, or wipe it with `kubeadm reset`.", "the host has joined, but the cluster has no Node of that name")
+	case slices.ContainsFunc(n.Addresses, func(a netip.Addr) bool { return !slices.Contains(n.addresses, a) }):
+		c.refuse("cannot-change", n.Field+".addresses", replace, "%s uses %v, and cannot move to %v", n.name, n.addresses, n.Addresses)
+	case n.installed.IsZero() && !n.open:
+		c.refuse("not-packaged", n.name, "Install the kubelet, kubeadm and kubectl packages at the node's version.", "its kubelet does not come from an apt package")
+	case c.want.Kubernetes.Less(n.kubelet) && !c.want.Kubernetes.Less(c.stored.Version()) && isWorker(n):
+		c.refuse("downgrade", n.name, "Ask for that version, or replace the node.", "its kubelet is at %s, and the file asks for %s", n.kubelet, c.want.Kubernetes)
+	}
+}
+
+func (c *comparison) checkNewcomer(n *node) {
+	if faults := validation.IsDNS1123Subdomain(n.name); len(faults) > 0 {
+		c.refuse("bad-name", n.Field, "Give the host a `name`.", "its hostname %q cannot be a node's name", n.name)
+	}
+	if n.registered && !n.Markers[kubeadm.JoinMarker] {
+		c.refuse("name-taken", n.Field, "Give the host another `name`. If it replaces that machine, delete the old Node, and its etcd member if it had one.",
+			"the cluster already has a node %s, and this host has not joined it", n.name)
+	}
+	if c.exists && n.IsControlPlane() && c.stored.Kubeadm().ControlPlaneEndpoint == "" {
+		c.refuse("no-endpoint", n.Field, "Give the cluster one with kubeadm first: it goes in every kubeconfig and the API server's certificate.",
+			"the cluster was made without a controlPlaneEndpoint, and so cannot take a second control plane")
+	}
+	for _, address := range n.Addresses {
+		if !n.has(address) {
+			c.refuse("bad-address", n.Field+".addresses", "Give an address of one of its own interfaces.", "%s does not have the address %s", n.name, address)
+		}
+	}
+	pods, services := c.final.Ranges()
+	for _, prefix := range slices.Concat(pods, services) {
+		if !slices.ContainsFunc(n.addresses, func(a netip.Addr) bool { return a.Is4() == prefix.Addr().Is4() }) {
+			c.refuse("bad-address", n.Field, "Give the host one, or take that family out of `network`.", "%s has no address of the same family as %s", n.name, prefix)
+			break
+		}
+		for _, own := range n.System.Addresses {
+			if prefix.Overlaps(own.Masked()) {
+				c.refuse("range-overlap", "network", "Choose a range that no host's network uses.", "%s overlaps the hosts' own network %s", prefix, own.Masked())
+			}
+		}
+	}
+}
+
+func (c *comparison) checkCluster() {
+	pods, services := c.final.Ranges()
+	for _, prefix := range pods {
+		if i := slices.IndexFunc(services, prefix.Overlaps); i >= 0 && !c.exists {
+			c.refuse("range-overlap", "network", "Set both network.pods and network.services, apart.", "the pod range %s overlaps the service range %s", prefix, services[i])
+		}
+	}
+	if ca := c.want.PKI.CA; ca != nil && c.first().Kubeadm.CA.Key != "" && c.exists && pki.Summarize(ca.CertPEM).Key != c.first().Kubeadm.CA.Key {
+		c.refuse("cannot-change", "pki.ca", "Give the cluster's own CA, or leave pki out.", "the file's CA is not the one that the cluster was made with")
+	}
+	if c.exists && c.stored.Kubeadm().Etcd.External != nil {
+		c.refuse("external-etcd", "", "Keep using kubeadm for this cluster.", "the cluster's etcd is external, which kedge does not manage")
+	}
+	if c.exists && len(c.stored.Cluster) == 0 {
+		c.refuse("not-kubeadm", "", "Store it again with `kubeadm init phase upload-config`.", "the cluster has no ConfigMap kube-system/kubeadm-config")
+	}
+	_, installed := c.api.Addons.Records[addons.FlannelName]
+	switch {
+	case c.want.Network.Plugin == addons.FlannelName && !c.creating && !installed && c.anyReady():
+		c.refuse("cannot-change", "network.plugin", "Leave network.plugin out.", "the cluster already has another pod network")
+	case c.want.Network.Plugin == "" && !c.exists:
+		if i := slices.IndexFunc(c.have.Addons, addons.Addon.IsNetwork); i >= 0 {
+			c.refuse("two-networks", "network.plugin", "Set it to none, or to flannel if the addon only adds to a network.",
+				"the addon %s installs a network plugin, and by default so would kedge", c.have.Addons[i].Name)
+		}
+	}
+}
+
+// clockTolerance is well inside the five minutes by which kubeadm backdates certificates.
+const clockTolerance = time.Minute
+
+func (c *comparison) checkClocks(hosts []*node) {
+	reference := c.first()
+	for _, n := range hosts {
+		offset, way := n.System.ClockOffset-reference.System.ClockOffset, "ahead of"
+		if offset < 0 {
+			way = "behind"
+		}
+		if offset.Abs() > clockTolerance {
+			c.refuseUnless("clock-skew", n.name, n.name, "Turn on time synchronisation there.", "its clock is %s %s that of %s", offset.Abs().Round(time.Second), way, reference.name)
+		}
+	}
+}
+
+func (c *comparison) checkSkew(target spec.Version) {
+	moved := map[string]spec.Version{}
+	for _, n := range c.scope() {
+		moved[n.name] = n.kubelet
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.api.Nodes.Nodes)) {
+		if _, follows := moved[name]; !follows && c.api.Nodes.Nodes[name].Kubelet.Minor+kubeletSkew < target.Minor {
+			c.refuse("skew", name, "Upgrade or remove that node first.", "its kubelet stays at %s in this run, more than %d minors behind %s",
+				c.api.Nodes.Nodes[name].Kubelet, kubeletSkew, target)
+		}
+	}
+}

@@ -1,0 +1,280 @@
+package playbooks
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kedge/agent/kubeadm"
+	"kedge/agent/kubelet"
+	"kedge/cluster/controlplane"
+	"kedge/cluster/dns"
+	"kedge/cluster/nodes"
+	"kedge/cluster/settings"
+	"kedge/plan"
+	"kedge/spec"
+)
+
+// turn is one node's restart, with all that goes around it.
+type turn struct {
+	*node
+	hop hop
+	// pods restarts the static pods from new manifests. packages installs the hop's. config rewrites the kubelet's files.
+	pods, packages, config bool
+	drain                  bool
+	args                   map[string]string
+	diff                   string
+
+	// etcdTo is set in a turn for etcd alone: to the release in etcdTag, or else to kubeadm's.
+	etcdTo, etcdTag string
+	irreversible    bool
+}
+
+// turnOf is what a node needs in this hop, if anything.
+func (r roll) turnOf(n *node) []plan.Step {
+	h := r.hop
+	t := turn{node: n, hop: h, args: n.KubeletArgs}
+	if !h.last {
+		t.args = n.running.Retained(n.KubeletArgs)
+	}
+	t.packages = r.taking[n] && (n.kubelet != h.to || n.installed != h.to || n.open)
+	newMinor := t.packages && n.kubelet.Minor != h.to.Minor
+	t.diff = kubelet.ArgsDiff(t.args, n.running)
+	if h.last && !n.kubeletStale {
+		t.diff += r.kubeletDrift(n)
+	}
+	due := h.moves || h.last // or else the next hop restarts the node anyway
+	t.config = t.packages || n.open || due && (n.kubeletStale || t.diff != "")
+	// A kubelet of another minor would replace the static pods by itself, later and ungated.
+	t.pods = n.IsControlPlane() && (n.server != h.to || newMinor || n.open || due && n.podsStale)
+	t.drain = n.held && t.config || newMinor && r.podsCanLeave(n)
+	if !t.config && !t.pods {
+		return r.giveBack(t)
+	}
+	return r.take(t)
+}
+
+// kubeletDrift shows the settings of the file that a node's kubelet does not have.
+func (c *comparison) kubeletDrift(n *node) string {
+	wanted := settings.Documents{Kubelet: c.want.Kubelet}.With(settings.Documents{Kubelet: n.Node.Kubelet}).Kubelet
+	if len(wanted) == 0 {
+		return ""
+	}
+	var diff string
+	for _, key := range settings.KubeletDiffers(n.running.Config, wanted) {
+		if !mentions(c.userPatches(), key) {
+			diff += fmt.Sprintf("+ kubelet.%s as in the file\n", key)
+		}
+	}
+	return diff
+}
+
+func (c *comparison) userPatches() map[string]string { return c.patches(&node{}) }
+
+func mentions(patches map[string]string, word string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(patches)), func(text string) bool { return strings.Contains(text, word) })
+}
+
+// podsCanLeave is false where a drain would only stall.
+func (c *comparison) podsCanLeave(n *node) bool {
+	for name, other := range c.api.Nodes.Nodes {
+		if name != n.name && other.TakesPods(n.api) {
+			return true
+		}
+	}
+	c.note("%s is not drained, since no other node could take its pods. They restart in place if the new kubelet needs that.", n.name)
+	return false
+}
+
+// take lists a turn's steps, and moves the node on to how it stands after them.
+func (r roll) take(t turn) (steps []plan.Step) {
+	if t.etcdTo == "" && !t.open && (t.drain || t.packages) {
+		steps = r.hooks(t, "before-drain", t.Hooks.BeforeDrain, false)
+	}
+	if t.drain {
+		steps = append(steps, r.drain(t))
+	}
+	steps = append(steps, r.stage(t), r.restart(t))
+
+	r.restarted = append(r.restarted, t.node)
+	r.serversRestart = r.serversRestart || t.pods
+	t.open, t.hooksDue = false, len(t.Hooks.Ready) > 0
+	if t.pods && t.etcdTo == "" {
+		t.server, t.podsStale = t.hop.to, false
+	}
+	if t.config {
+		t.kubeletStale, t.rewritten, t.running.DropIn = false, true, kubelet.DropInFor(t.args)
+	}
+	if t.packages {
+		t.kubelet, t.installed = t.hop.to, t.hop.to
+	}
+	return append(steps, r.giveBack(t)...)
+}
+
+func (t turn) id(step string) string {
+	if t.etcdTo != "" {
+		return t.hop.id("etcd-" + t.etcdTo + "/" + step)
+	}
+	return t.hop.id(step)
+}
+
+func (r roll) drain(t turn) plan.Step {
+	r.drained, t.held = append(r.drained, t.node), true
+	step := plan.Step{
+		ID: t.id("drain"), Reason: "drain the node", Impact: plan.Drain, Diff: nodes.Losses(t.name, r.health().Workloads),
+		Do: nodes.Drain{Name: t.name, Drain: t.Drain, Lose: r.allowed(nodes.LosePod), Ignore: r.allowed(nodes.IgnoreBudget)},
+	}
+	if !t.open {
+		step.Undo = nodes.Uncordon(t.name)
+	}
+	return step
+}
+
+// stage writes what the restart will read, after keeping the last good files.
+func (r roll) stage(t turn) plan.Step {
+	program := r.program(t.node)
+	step := plan.Step{ID: t.id("stage"), Reason: "write the kubelet's configuration", Diff: t.diff}
+	do := plan.Sequence{kubelet.Keep()}
+	if len(t.Hooks.Ready) > 0 {
+		do = append(do, plan.Mark(nodes.HooksMarker))
+	}
+	if t.pods {
+		do = append(do, controlplane.Stage{Program: program, Node: r.registration(t.node), EtcdOnly: t.etcdTo != "", EtcdTag: t.etcdTag})
+		step.Reason = "render the static pods, and check that the other control planes are well"
+		step.Gate = controlplane.OthersHealthy{Name: t.name, Members: names(r.servers)}
+		if len(r.servers) == 1 {
+			step.Reason = "render the static pods"
+		}
+	}
+	if t.config {
+		dead := r.deadFlags(t.hop.to)
+		do = append(do, program.UpgradeKubelet(), kubelet.DropFlags(dead), kubelet.WriteArgs(t.args))
+		for _, file := range slices.Sorted(maps.Keys(t.running.Flags)) {
+			for _, flag := range t.running.Flags[file] {
+				if slices.Contains(dead, kubelet.FlagName(flag)) && t.kubelet.Minor < t.hop.to.Minor && !t.swept {
+					step.Diff += fmt.Sprintf("- %s, in %s\n", flag, file)
+				}
+			}
+		}
+		t.swept = len(dead) > 0
+	}
+	if t.packages && t.IsControlPlane() {
+		do = append(do, kubelet.UseLocalServer(t.endpoint()))
+	}
+	if t.packages && t.kubelet.Minor != t.hop.to.Minor {
+		do = append(do, kubeadm.SetSandbox{Program: program})
+	}
+	step.Do = do
+	if !t.open { // or else what runs is not what was kept
+		step.Undo = plan.Sequence{kubelet.Restore(), r.endTurn(t)}
+	}
+	return step
+}
+
+func (c *comparison) deadFlags(version spec.Version) (flags []string) {
+	upTo(version, func(_ string, m minor) { flags = append(flags, m.deadKubeletFlags...) })
+	return flags
+}
+
+func (r roll) restart(t turn) plan.Step {
+	restart := kubelet.Restart{Pods: t.pods}
+	reporting := nodes.Reporting{Name: t.name, Ready: t.api.Ready || t.open && r.anyReady()}
+	if t.packages {
+		restart.Meanwhile, reporting.Version = r.release(t.hop.to).Replace(), t.hop.to
+	}
+	gate := plan.All{kubelet.Running{}}
+	then := plan.Sequence{}
+	if t.pods {
+		gate = plan.All{controlplane.Serving{Name: t.name, Members: names(r.servers)}, controlplane.LeasesReleased{Hostname: t.System.Hostname}}
+		if t.etcdTo == "" {
+			then = append(then, plan.Unmark(controlplane.ConfigMarker))
+		}
+	}
+	if t.config {
+		then = append(then, plan.Unmark(kubelet.ConfigMarker))
+	}
+	gate = append(gate, reporting, nodes.DaemonsReady{Name: t.name, Except: r.health().Workloads.Unready[t.name]})
+	if r.health().Resolves[t.name] {
+		gate = append(gate, r.dnsQuery())
+	}
+	step := plan.Step{
+		ID: t.id("restart"), Reason: t.reason(), Impact: plan.Restart,
+		Do: restart, Gate: gate, Then: append(then, plan.Unmark(kubelet.TurnMarker)), Undo: r.goBack(t),
+	}
+	if t.irreversible {
+		step.Reason, step.Undo = step.Reason+", with no way back", nil
+	}
+	if t.pods && len(r.servers) < 3 {
+		r.note("With fewer than three control planes, the API is away for some seconds at each restart of one. Pods keep running.")
+	}
+	return step
+}
+
+func (t turn) reason() string {
+	switch {
+	case t.etcdTo != "":
+		return "restart the static pods with etcd " + t.etcdTo
+	case t.pods && t.packages:
+		return fmt.Sprintf("restart the static pods and the kubelet at %s", t.hop.to)
+	case t.pods:
+		return fmt.Sprintf("restart the static pods at %s", t.hop.to)
+	case t.packages:
+		return fmt.Sprintf("install the %s packages, and restart the kubelet", t.hop.to)
+	}
+	return "restart the kubelet"
+}
+
+// goBack returns a node to its last good files and packages, and proves that it is well there.
+func (c *comparison) goBack(t turn) plan.Action {
+	restart := kubelet.Restart{Pods: t.pods}
+	if t.packages {
+		restart.Meanwhile = c.release(t.hop.to).Revert()
+	}
+	back := plan.Sequence{kubelet.Restore()}
+	var well plan.Gate = kubelet.Running{}
+	if t.pods {
+		back, well = append(back, controlplane.SpareEtcd(t.name)), controlplane.Serving{Name: t.name, Unbound: true}
+	}
+	return append(back, restart, plan.Await{Gate: well}, c.endTurn(t))
+}
+
+func (c *comparison) endTurn(t turn) plan.Action {
+	return plan.Sequence{plan.Unmark(kubelet.TurnMarker), plan.Unmark(nodes.HooksMarker), plan.Persist{Action: nodes.Uncordon(t.name)}}
+}
+
+// giveBack gives a node back to the scheduler, and runs the hooks that must pass before the next node.
+func (r roll) giveBack(t turn) (steps []plan.Step) {
+	if t.held {
+		steps = append(steps, plan.Step{ID: t.id("uncordon"), Reason: "uncordon the node", Do: nodes.Uncordon(t.name)})
+	}
+	if t.hooksDue && len(t.Hooks.Ready) > 0 {
+		steps = append(steps, r.hooks(t, "ready", t.Hooks.Ready, true)...)
+		steps[len(steps)-1].Then = plan.Unmark(nodes.HooksMarker)
+	}
+	t.held, t.hooksDue = false, false
+	return steps
+}
+
+func (r roll) hooks(t turn, kind string, hooks []spec.Hook, repeat bool) (steps []plan.Step) {
+	for i, hook := range hooks {
+		step := plan.Step{
+			ID: t.id(fmt.Sprintf("%s-%d", kind, i+1)), Reason: fmt.Sprintf("run %s hook %d on the node", kind, i+1),
+			Do: nodes.Hook{Hook: hook, Node: t.name, Group: t.Group, Cluster: r.want.Name, Repeat: repeat},
+		}
+		if hook.Local != "" {
+			step.Reason = fmt.Sprintf("run %s hook %d here", kind, i+1)
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+func (c *comparison) dnsQuery() dns.Query {
+	query := dns.Query{}
+	query.Domain, _ = c.stored.Kubelet["clusterDomain"].(string)
+	if servers, _ := c.stored.Kubelet["clusterDNS"].([]any); len(servers) > 0 {
+		query.Server, _ = servers[0].(string)
+	}
+	return query
+}
