@@ -49,6 +49,8 @@ func (r release) debs() []deb {
 		{name: "kubelet", version: r.version, depends: kubeletDepends, programs: program("kubelet"), files: map[string]string{
 			"usr/lib/systemd/system/kubelet.service": kubeletUnit,
 			"etc/default/kubelet":                    "KUBELET_EXTRA_ARGS=\n",
+			"etc/kubernetes/manifests/.kubelet-keep": "",
+			"var/lib/kubelet/.kubelet-keep":          "",
 			"DEBIAN/conffiles":                       "/etc/default/kubelet\n",
 			"DEBIAN/postinst":                        kubeletPostinst,
 		}},
