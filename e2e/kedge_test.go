@@ -15,11 +15,16 @@ import (
 	"kedge/plan"
 )
 
-func (c *cluster) command(args ...string) *exec.Cmd {
+func (c *cluster) writeFile() string {
 	c.Helper()
 	text, err := c.file.YAML()
 	must(c, err)
-	cmd := c.lab.Command(c.Context(), binary, append(args, "-f", c.write("kedge.yaml", string(text)))...)
+	return c.write("kedge.yaml", string(text))
+}
+
+func (c *cluster) command(args ...string) *exec.Cmd {
+	c.Helper()
+	cmd := c.lab.Command(c.Context(), binary, append(args, "-f", c.writeFile())...)
 	cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+c.dir)
 	return cmd
 }

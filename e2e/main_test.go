@@ -17,6 +17,13 @@ var binary string
 func TestMain(m *testing.M) { os.Exit(run(m)) }
 
 func run(m *testing.M) int {
+	if file := os.Getenv(observeVariable); file != "" {
+		if err := printFacts(file); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+		return 0
+	}
 	if err := lab.CheckMachine(); err != nil {
 		fmt.Println("The lab tests are left out:", err)
 		if os.Getenv("CI") != "" {

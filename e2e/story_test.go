@@ -33,6 +33,7 @@ func TestThreeAndThree(t *testing.T) {
 	}
 
 	c.step("create", func(c *cluster) {
+		c.record("blank")
 		c.apply()
 		c.isSettledAt(lab.OldVersion)
 		hasGroupSettings(c)
@@ -41,7 +42,9 @@ func TestThreeAndThree(t *testing.T) {
 		c.on(12, "install -D -o ops -m 600 /etc/kubernetes/admin.conf ~ops/.kube/config")
 		c.deployWeb(3, "maxUnavailable: 1")
 		certificates := c.expiries()
-		c.file.Set("kubernetes", lab.NewVersion).Set("addons", []any{map[string]any{"name": "calico", "manifest": calico(c), "wait": false}})
+		c.file.Set("kubernetes", lab.NewVersion)
+		c.record("running")
+		c.file.Set("addons", []any{map[string]any{"name": "calico", "manifest": calico(c), "wait": false}})
 
 		endAPI, endWeb := c.useAPI(), c.useWeb()
 		result := c.apply()
