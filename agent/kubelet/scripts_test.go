@@ -1,0 +1,14 @@
+package kubelet
+
+import (
+	"os/exec"
+	"testing"
+)
+
+func TestScriptsParse(t *testing.T) {
+	for _, script := range []string{restartScript, keepScript} {
+		if out, err := exec.CommandContext(t.Context(), "sh", "-n", "-c", script).CombinedOutput(); err != nil {
+			t.Errorf("%.60s: %v: %s", script, err, out)
+		}
+	}
+}
