@@ -58,7 +58,7 @@ func (l *lock) hold(ctx context.Context, failures []error) error {
 		return plan.Problem{Name: "locked", Cause: describeHolder(*holder), Remedy: fmt.Sprintf("Wait for it to end. If it has died, its lock lapses within %s.", leaseLife)}
 	}
 	if !l.count(failures) {
-		return nil // and confirm lets no step start
+		return nil // the plan refuses those hosts, and confirm would let no step start
 	}
 	beats.Go(func() {
 		ticker := time.NewTicker(heartbeat)
@@ -78,20 +78,33 @@ func (l *lock) hold(ctx context.Context, failures []error) error {
 // confirm returns nil only if the lock is still ours. With afresh it asks the hosts whatever the last heartbeat said.
 func (l *lock) confirm(ctx context.Context, afresh bool) error {
 	l.mu.Lock()
-	recent := time.Now().Round(0).Sub(l.confirmed) < 2*heartbeat
+	confirmed := l.confirmed
 	l.mu.Unlock()
-	if recent && !afresh {
+	if confirmed.IsZero() {
+		return plan.Problem{Name: "no-lock", Cause: "a majority of the control planes did not answer when the lock was taken", Remedy: "Apply again."}
+	}
+	// A lease ends with its connection, so an answer is good for less time than another run needs to begin.
+	if !afresh && time.Now().Round(0).Sub(confirmed) < time.Second {
 		return nil
 	}
 	return l.renew(ctx)
 }
 
 func (l *lock) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, leaseLife/3)
-	defer cancel()
-	failures := l.ask(ctx, leaser.Renew)
-	if l.count(failures) {
-		return nil
+	// A majority is enough, so that one silent host does not hold up every step.
+	answers := make(chan error, len(l.hosts))
+	for _, host := range l.hosts {
+		go func() {
+			ctx, cancel := context.WithTimeout(ctx, leaseLife/3)
+			defer cancel()
+			answers <- host.Renew(ctx, l.holder, leaseLife)
+		}()
+	}
+	var failures []error
+	for range l.hosts {
+		if failures = append(failures, <-answers); l.count(failures) {
+			return nil
+		}
 	}
 	if holder := heldBy(failures); holder != nil {
 		problem := plan.Problem{Name: "lock-lost", Cause: "the lock lapsed while the connection was down, and " + describeHolder(*holder), Remedy: "Apply again once that run has ended."}

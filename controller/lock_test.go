@@ -105,7 +105,6 @@ func TestLostLockEndsTheRun(t *testing.T) {
 }
 
 func TestLockWonLateIsKeptOrRefused(t *testing.T) {
-	t.Skip("BUG: with no majority at the start no heartbeat runs, and yet confirm later lets steps start")
 	synctest.Test(t, func(t *testing.T) {
 		ctx, l, err := takeLock(t, ".dd")
 		setHosts(l, "...")
@@ -120,7 +119,6 @@ func TestLockWonLateIsKeptOrRefused(t *testing.T) {
 }
 
 func TestStepThatNeverBeganIsNotUndone(t *testing.T) {
-	t.Skip("BUG: Undo runs when only the lock could not be confirmed, and so restarts an untouched node")
 	synctest.Test(t, func(t *testing.T) {
 		ctx, l, _ := takeLock(t, "...")
 		setHosts(l, ".dd")

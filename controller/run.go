@@ -124,8 +124,8 @@ func (r runner) step(ctx context.Context, stage, host string, step plan.Step) er
 	}
 
 	report(plan.StepStarted, step.Reason, nil)
-	err := r.attempt(ctx, env, step)
-	undoable := err != nil && step.Undo != nil
+	begun, err := r.attempt(ctx, env, step)
+	undoable := err != nil && begun && step.Undo != nil
 	if err == nil {
 		err = r.persist(ctx, env, step.Then, false)
 	}
@@ -161,16 +161,23 @@ func (r runner) step(ctx context.Context, stage, host string, step plan.Step) er
 	return problem
 }
 
-func (r runner) attempt(ctx context.Context, env plan.Env, step plan.Step) error {
+// attempt does a step and awaits its gate. begun is false if it failed before anything was touched.
+func (r runner) attempt(ctx context.Context, env plan.Env, step plan.Step) (begun bool, err error) {
 	if step.Marker != "" {
 		if err := r.persist(ctx, env, plan.Mark(step.Marker), false); err != nil {
-			return err
+			return false, err
 		}
 	}
-	if err := r.persist(ctx, env, step.Do, step.Impact.Disrupts()); err != nil || step.Gate == nil {
-		return err
+	if step.Do != nil {
+		do := &locked{runner: r, action: step.Do, afresh: step.Impact.Disrupts()}
+		if err := (plan.Persist{Action: do}).Do(ctx, env); err != nil {
+			return do.begun, err
+		}
 	}
-	return plan.Await{Gate: step.Gate, Timeout: step.Timeout}.Do(ctx, env)
+	if step.Gate == nil {
+		return true, nil
+	}
+	return true, plan.Await{Gate: step.Gate, Timeout: step.Timeout}.Do(ctx, env)
 }
 
 // persist repeats an action while its errors are passing, and each time only under the lock.
@@ -185,12 +192,13 @@ type locked struct {
 	runner
 	action plan.Action
 	afresh bool
+	begun  bool
 }
 
 func (l *locked) Do(ctx context.Context, env plan.Env) error {
 	if err := l.lock.confirm(ctx, l.afresh); err != nil {
 		return err
 	}
-	l.afresh = true // a second try may follow a redial
+	l.begun, l.afresh = true, true // a second try may follow a redial
 	return l.action.Do(ctx, env)
 }

@@ -101,7 +101,7 @@ func TestRunner(t *testing.T) {
 				time.AfterFunc(c.stopAt, func() { close(stop) })
 			}
 			r := &trace{start: time.Now()}
-			err := runStages(t.Context(), &lock{hosts: []leaser{&fakeLeaser{}}}, stop, c.stages(r)...)
+			err := runStages(t.Context(), &lock{hosts: []leaser{&fakeLeaser{}}, confirmed: time.Now()}, stop, c.stages(r)...)
 			if r.String() != c.want || (err == nil) != (c.err == "") || !strings.Contains(fmt.Sprint(err), c.err) {
 				t.Errorf("%s: ran %q with %v, want %q with %q", name, r, err, c.want, c.err)
 			}

@@ -80,7 +80,7 @@ func (c *cluster) kubeadmAgrees() {
 				printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\nlocalAPIEndpoint: {advertiseAddress: 10.77.0.%d}\n---\n'
 				`+adminKubectl+`-n kube-system get configmap kubeadm-config -o jsonpath={.data.ClusterConfiguration}
 			} >$dry.yaml
-			KUBEADM_INIT_DRYRUN_DIR=$(mktemp -d -p $dry) kubeadm init phase etcd local --dry-run --config $dry.yaml
+			mkdir -p $dry; KUBEADM_INIT_DRYRUN_DIR=$dry kubeadm init phase etcd local --dry-run --config $dry.yaml >/dev/null
 			diff "$(find $dry -name etcd.yaml)" /etc/kubernetes/manifests/etcd.yaml`, host)
 	}
 }

@@ -56,7 +56,9 @@ func TestThreeAndThree(t *testing.T) {
 				c.Errorf("%s met %s", event.Step, event.Text)
 			}
 		}
-		c.kubectl("get -f - <<'END'\n%s\nEND", read(c, calico(c)))
+		everyObject := c.lab.Host(11).Command(c.Context(), "sh", "-c", adminKubectl+"get -f -")
+		everyObject.Stdin = strings.NewReader(read(c, calico(c)))
+		must(c, everyObject.Run())
 		c.isSettledAt(lab.NewVersion)
 		c.expiriesMovedSince(certificates)
 		c.on(12, "cmp /etc/kubernetes/admin.conf ~ops/.kube/config; test $(stat -c %U%a ~ops/.kube/config) = ops600")

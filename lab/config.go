@@ -31,25 +31,35 @@ func Build(ctx context.Context, config Config) error {
 	return err
 }
 
+// ProgramDirs returns the folders with NewVersion's programs and etcd, for tests that run them on the machine itself.
+func ProgramDirs(ctx context.Context, log io.Writer) ([]string, error) {
+	store, err := Config{Log: log}.store()
+	if err != nil {
+		return nil, err
+	}
+	return store.ProgramDirs(ctx, NewVersion)
+}
+
 func (c Config) build(ctx context.Context) (artifact.Set, error) {
-	if err := CheckMachine(); err != nil {
-		return artifact.Set{}, err
-	}
-	if err := checkPackages(); err != nil {
-		return artifact.Set{}, err
-	}
-	dir, err := cachePath("artifacts")
+	store, err := c.store()
 	if err != nil {
 		return artifact.Set{}, err
 	}
 	if len(c.Versions) == 0 {
 		c.Versions = []string{OldVersion, NewVersion}
 	}
-	if c.Log == nil {
-		c.Log = io.Discard
-	}
-	store := artifact.Store{Dir: dir, Log: log.New(c.Log, "lab: ", 0)}
 	return store.Build(ctx, cmp.Or(c.Suite, DefaultSuite), c.Versions)
+}
+
+func (c Config) store() (artifact.Store, error) {
+	if err := CheckMachine(); err != nil {
+		return artifact.Store{}, err
+	}
+	if err := checkPackages(); err != nil {
+		return artifact.Store{}, err
+	}
+	dir, err := cachePath("artifacts")
+	return artifact.Store{Dir: dir, Log: log.New(cmp.Or(c.Log, io.Discard), "lab: ", 0)}, err
 }
 
 func cachePath(name string) (string, error) {

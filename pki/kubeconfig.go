@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/base64"
 	"errors"
+	"maps"
+	"slices"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -72,6 +74,12 @@ func RefreshCopy(data []byte, original Kubeconfig) []byte {
 		held := Summarize(user.ClientCertificateData)
 		if held.Name != fresh.Name || !held.NotAfter.Before(fresh.NotAfter) ||
 			len(user.ClientKeyData) == 0 || !signedBy(user.ClientCertificateData, original.CA) {
+			continue
+		}
+		sharesKey := func(other *api.AuthInfo) bool {
+			return bytes.Equal(other.ClientKeyData, user.ClientKeyData) && !bytes.Equal(other.ClientCertificateData, user.ClientCertificateData)
+		}
+		if slices.ContainsFunc(slices.Collect(maps.Values(config.AuthInfos)), sharesKey) {
 			continue
 		}
 		data = bytes.ReplaceAll(data, encode(user.ClientCertificateData), encode(original.Client.Cert))

@@ -78,7 +78,6 @@ func TestRefreshCopy(t *testing.T) {
 }
 
 func TestRefreshCopySparesAUserWithTheSameKey(t *testing.T) {
-	t.Skip("BUG: the key is replaced throughout the file, also where it belongs to another certificate")
 	ca := newCA()
 	old := issue(ca, "admin", 1)
 	other := Pair{issue(newCA(), "bob", 1).Cert, old.Key}

@@ -12,6 +12,7 @@ const (
 	DefaultTimeout = 4 * time.Minute
 
 	checkTimeout = 20 * time.Second
+	workingTime  = time.Minute
 	firstPause   = 100 * time.Millisecond
 	longestPause = 2 * time.Second
 )
@@ -49,6 +50,7 @@ func (p Persist) Do(ctx context.Context, env Env) error {
 func Retry(ctx context.Context, env Env, timeout time.Duration, passing func(error) bool, try func() error) error {
 	var since time.Time
 	for said := ""; ; {
+		tried := time.Now()
 		err := try()
 		if ctx.Err() != nil && err != nil {
 			return context.Cause(ctx)
@@ -56,7 +58,8 @@ func Retry(ctx context.Context, env Env, timeout time.Duration, passing func(err
 		if err == nil || !passing(err) {
 			return err
 		}
-		if since.IsZero() {
+		// A try that lasted longer than any check may was doing work, and not failing.
+		if since.IsZero() || time.Since(tried) > workingTime {
 			since = time.Now()
 		}
 		waited := time.Since(since)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"regexp"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -37,7 +38,10 @@ func (r Run) Do(ctx context.Context, env Env) error {
 	return err
 }
 
+var urlPassword = regexp.MustCompile(`(://[^/:@\s]*):[^/\s]*@`)
+
 // Diff gives the changed lines under a title, with a line of context, for Step.Diff. Equal texts give "".
+// A password in a URL is hidden.
 func Diff(title, before, after string) string {
 	if before == after {
 		return ""
@@ -52,7 +56,7 @@ func Diff(title, before, after string) string {
 			out.WriteString("  ...\n")
 		}
 		for _, line := range hunk.Lines {
-			out.WriteString(sign[line.Kind] + strings.TrimSuffix(line.Content, "\n") + "\n")
+			out.WriteString(sign[line.Kind] + urlPassword.ReplaceAllString(strings.TrimSuffix(line.Content, "\n"), "$1:(hidden)@") + "\n")
 		}
 	}
 	return out.String()

@@ -61,7 +61,6 @@ func TestIsPassing(t *testing.T) {
 }
 
 func TestFailedCommandIsNotPassing(t *testing.T) {
-	t.Skip("BUG: kube.IsPassing matches text anywhere in an error, so a command's own output gets it repeated")
 	if IsPassing(&remote.ExitError{Args: []string{"hook"}, Status: 1, Output: "read: connection reset by peer"}) {
 		t.Error("the command would run again")
 	}
@@ -121,7 +120,6 @@ func TestAwaitReturnsTheCauseOfCancellation(t *testing.T) {
 }
 
 func TestLongActionSurvivesASecondDrop(t *testing.T) {
-	t.Skip("BUG: Retry counts time spent working as time spent failing")
 	synctest.Test(t, func(t *testing.T) {
 		next := answers(remote.ErrLost, remote.ErrLost, nil)
 		long := function(func(ctx context.Context) error { time.Sleep(3 * time.Minute); return next(ctx) })

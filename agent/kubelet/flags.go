@@ -10,7 +10,7 @@ import (
 )
 
 // flagPattern finds a flag in an environment file, with its value after "=" or a space.
-var flagPattern = regexp.MustCompile(`(^|[\s"'=])(--[a-zA-Z][\w.-]*)(=[^\s"']*| +[^\s"'\\-][^\s"']*)?`)
+var flagPattern = regexp.MustCompile(`(^|[\s"'=])(--[a-zA-Z][\w.-]*)(=(?:"[^"\s]+"|'[^'\s]+'|[^\s"']*)| +[^\s"'\\-][^\s"']*)?`)
 
 // flagsIn lists the flags in an environment file, each as --name or --name=value.
 func flagsIn(file string) []string {
@@ -38,7 +38,7 @@ func editFlags(file string, keep func(flag string) bool) string {
 			part := flagPattern.FindStringSubmatch(found)
 			before, flag := part[1], part[2]
 			if part[3] != "" {
-				flag += "=" + strings.TrimLeft(part[3][1:], " ")
+				flag += "=" + strings.Trim(part[3][1:], ` "'`)
 			}
 			if keep(flag) {
 				return found

@@ -26,7 +26,6 @@ func TestFlags(t *testing.T) {
 }
 
 func TestQuotedValue(t *testing.T) {
-	t.Skip("BUG: a quoted value is not seen, and stays behind as a stray argument when its flag is removed")
 	const file = `A='--a --feature-gates="Dead=true"'`
 	if got := flagsIn(file); !slices.Contains(got, "--feature-gates=Dead=true") {
 		t.Error(got)

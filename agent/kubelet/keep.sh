@@ -24,7 +24,13 @@ restore)
 	tar -x -f "$archive" -C "$staged/root"
 	[ ! -d "$staged/root/etc/kubernetes/manifests" ] || cp "$staged"/root/etc/kubernetes/manifests/* "$staged"
 	for file; do
-		if [ -e "$staged/root$file" ]; then cp -p "$staged/root$file" "$file"; else rm -f "$file"; fi
+		if [ -e "$staged/root$file" ]; then
+			cp -p "$staged/root$file" "$file.kedge"
+			sync "$file.kedge"
+			mv "$file.kedge" "$file"
+		else
+			rm -f "$file"
+		fi
 	done
 	rm -r "$staged/root"
 	;;

@@ -10,25 +10,20 @@ cri() { crictl --runtime-endpoint "$socket" --timeout 20s "$@"; }
 
 # The grace period is a limit: a component exits as soon as it has finished what it was doing.
 stop() {
-	for id in $(cri ps --quiet --label "io.kubernetes.container.name=$1" --label io.kubernetes.pod.namespace=kube-system); do
-		cri stop --timeout "$2" "$id"
-	done
-}
-
-# A server that ends its watches by itself is given all the time that it wants. Any other closes its port at
-# once and would hold its watches for a minute, so it gets only as long as requests in flight take.
-grace() {
-	for id in $(cri ps --quiet --label io.kubernetes.container.name=kube-apiserver); do
-		if cri inspect "$id" | grep -q -e '"--shutdown-send-retry-after=true' -e '"--shutdown-delay-duration='; then
-			echo 90
-			return
+	running=$(cri ps --quiet --label "io.kubernetes.container.name=$1" --label io.kubernetes.pod.namespace=kube-system)
+	for id in $running; do
+		grace=$2
+		# A server that ends its watches by itself is given all the time that it wants. Any other closes its port
+		# at once and would hold its watches for a minute, so it gets only as long as requests in flight take.
+		if [ "$1" = kube-apiserver ] && cri inspect "$id" | grep -q -e '"--shutdown-send-retry-after=true' -e '"--shutdown-delay-duration='; then
+			grace=90
 		fi
+		cri stop --timeout "$grace" "$id"
 	done
-	echo 2
 }
 
 # Whatever fails, the node is not left without a kubelet.
-trap 'systemctl daemon-reload; systemctl start kubelet' EXIT
+trap 'systemctl daemon-reload || true; systemctl start kubelet' EXIT
 systemctl stop kubelet
 
 # The pods go on running, for only the kubelet reads these files. They go in ahead of COMMAND, so
@@ -49,7 +44,7 @@ fi
 if [ "$staged" != - ]; then
 	stop kube-controller-manager 5 &
 	stop kube-scheduler 5 &
-	stop kube-apiserver "$(grace)"
+	stop kube-apiserver 2
 	wait
 	stop etcd 20
 	pods=$(cri pods --quiet --namespace '^kube-system$' --label tier=control-plane --name '^(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)-')

@@ -50,6 +50,7 @@ keep() {
 			[ ! -f "$file" ] || cp -p --reflink=auto --parents "$file" "$tree"
 		done
 	done
+	find "$folder/keeping" -type f -exec sync {} +
 	mv "$folder/keeping" "$folder/previous"
 }
 

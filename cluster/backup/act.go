@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -70,17 +71,22 @@ func gather(ctx context.Context, host *remote.Host, node *Node) ([]byte, error) 
 		paths = slices.DeleteFunc(append(paths, filesRead(manifests)...), func(p string) bool { return strings.HasPrefix(p, kubeadm.Dir+"/") })
 		paths = append(paths, kubeadm.Dir)
 	}
-	return host.Exec(ctx, remote.Command{Secret: true, Args: slices.Concat(
-		[]string{"tar", "-c", "--dereference", "--hard-dereference", "--ignore-failed-read", "--warning=none", "--exclude=" + kubeadm.Dir + "/tmp", "--exclude=*.log", "--"},
-		paths)})
+	return host.Exec(ctx, remote.Command{Secret: true, Args: remote.Script(packScript, paths...)})
 }
+
+// A file that is not there is left out. One that cannot be read fails the backup.
+const packScript = `# Write the files that exist as a tar stream.
+for file; do [ ! -e "$file" ] || printf '%s\0' "${file#/}"; done |
+	tar -c -C / --dereference --hard-dereference --exclude=etc/kubernetes/tmp --exclude='*.log' --null -T -`
+
+var namesInput = regexp.MustCompile(`(file|config|-key|-certificate|-authority)$`)
 
 // filesRead are the host's files that the components' flags name, such as the keys for encryption at rest.
 func filesRead(manifests map[string]kubeadm.Manifest) (paths []string) {
 	for _, manifest := range manifests {
 		for _, flag := range manifest.Flags() {
 			name, value, _ := strings.Cut(flag, "=")
-			if strings.HasSuffix(name, "-file") || strings.HasSuffix(name, "config") {
+			if namesInput.MatchString(name) {
 				paths = append(paths, manifest.HostPath(value)...)
 			}
 		}

@@ -42,17 +42,12 @@ func TestFilesRead(t *testing.T) {
 	for name, c := range map[string]struct {
 		flags string
 		want  []string
-		bug   string
 	}{
 		"mounted, once each": {flags: "--encryption-provider-config=/in/e, --a-file=/in/a, --b-file=/in/a", want: []string{"/srv/a", "/srv/e"}},
 		"not read":           {flags: "--audit-log-path=/in/log, --data-dir=/in, --a-file=/elsewhere, --b-file"},
-		"other names": {flags: "--etcd-cafile=/in/a, --kubelet-client-key=/in/b", want: []string{"/srv/a", "/srv/b"},
-			bug: "keys and certificates outside /etc/kubernetes are left out of the archive unless their flag ends in -file"},
+		"other names":        {flags: "--etcd-cafile=/in/a, --kubelet-client-key=/in/b", want: []string{"/srv/a", "/srv/b"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if c.bug != "" {
-				t.Skip("BUG: " + c.bug)
-			}
 			manifest, err := kubeadm.ParseManifest([]byte("spec: {volumes: [{name: v, hostPath: {path: /srv}}], containers: [{volumeMounts: [{name: v, mountPath: /in}], command: [" + c.flags + "]}]}"))
 			if err != nil {
 				t.Fatal(err)

@@ -59,11 +59,7 @@ func (s Stage) Do(ctx context.Context, env plan.Env) error {
 	default:
 		return nil
 	}
-	data, err := yaml.Marshal(etcd.Pod)
-	if err != nil {
-		return err
-	}
-	return env.Host.WriteFile(ctx, remote.File{Path: staged(kubeadm.Etcd), Data: data, Mode: 0o600})
+	return stageEtcd(ctx, env.Host, etcd)
 }
 
 // requireData guards against a rendered manifest, which lists only this member, starting a new and empty cluster.
@@ -91,17 +87,51 @@ func unstage(components ...string) (remove plan.Remove) {
 // SpareEtcd is the action, on the way back, of leaving the named host's etcd as it is if it is healthy.
 type SpareEtcd string
 
-// Do takes etcd's old manifest out of what is staged.
+// Do lets the older etcd return only where the new one never started, or keeps exiting.
 func (s SpareEtcd) Do(ctx context.Context, env plan.Env) error {
+	containers, err := listContainers(ctx, env.Host)
+	if err != nil {
+		return err
+	}
+	attempts := containers[kubeadm.Etcd]
+	// With no container yet, the new etcd has not touched the data.
+	if len(attempts) == 0 {
+		return nil
+	}
+	if last := attempts[len(attempts)-1]; last.State == "CONTAINER_EXITED" && isLooping(ctx, env.Host, last) {
+		return nil
+	}
 	etcd, err := env.Etcd(ctx)
 	if err != nil {
 		return err
 	}
-	// A member that answers at all has opened its data, which an older etcd may then not read.
-	if etcd.Members(ctx, string(s))[0].Version == "" {
-		return nil
+	if etcd.Members(ctx, string(s))[0].Version != "" {
+		return unstage(kubeadm.Etcd).Do(ctx, env)
 	}
-	return unstage(kubeadm.Etcd).Do(ctx, env)
+	return keepImage(ctx, env.Host)
+}
+
+// keepImage stages etcd's old settings with the image that may have opened the data, which an older one might not read.
+func keepImage(ctx context.Context, host *remote.Host) error {
+	running, err := kubeadm.ReadManifests(ctx, host, kubeadm.ManifestDir)
+	if err != nil {
+		return err
+	}
+	kept, err := kubeadm.ReadManifests(ctx, host, kubelet.StagedDir)
+	old, found := kept[kubeadm.Etcd]
+	if _, runs := running[kubeadm.Etcd]; err != nil || !found || !runs {
+		return err
+	}
+	old.Container().Image = running[kubeadm.Etcd].Container().Image
+	return stageEtcd(ctx, host, old)
+}
+
+func stageEtcd(ctx context.Context, host *remote.Host, etcd kubeadm.Manifest) error {
+	data, err := yaml.Marshal(etcd.Pod)
+	if err != nil {
+		return err
+	}
+	return host.WriteFile(ctx, remote.File{Path: staged(kubeadm.Etcd), Data: data, Mode: 0o600})
 }
 
 // Validate is the action of rendering the manifests, and having each new binary parse its flags.

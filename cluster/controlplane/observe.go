@@ -47,14 +47,17 @@ func ObserveEdits(ctx context.Context, host *remote.Host, program kubeadm.Progra
 }
 
 func editsOf(component string, running, rendered kubeadm.Manifest) (edits []Edit) {
-	expected := traits(rendered)
-	for _, trait := range traits(running) {
+	have, expected := traits(running), traits(rendered)
+	for _, trait := range slices.Concat(have, expected) {
+		edit := Edit{component, trait.kind, trait.name}
+		// kubeadm mounts whichever folders of certificates the host has today, so a mount that is missing is no edit.
+		same := slices.Contains(expected, trait) && (trait.kind != "flag" || slices.Contains(have, trait))
 		// A member that joined lists its peers, which etcd reads only at its first start.
-		if !slices.Contains(expected, trait) && !strings.HasPrefix(trait.name, "initial-cluster") {
-			edits = append(edits, Edit{component, trait.kind, trait.name})
+		if !same && !strings.HasPrefix(trait.name, "initial-cluster") && !slices.Contains(edits, edit) {
+			edits = append(edits, edit)
 		}
 	}
-	return slices.Compact(edits)
+	return edits
 }
 
 type trait struct{ kind, name, value string }
@@ -79,6 +82,7 @@ func traits(manifest kubeadm.Manifest) (all []trait) {
 	for _, variable := range container.Env {
 		add("env", variable.Name, variable)
 	}
+	add("field", "image", kubeadm.Retag(container.Image, ""))
 	add("field", "resources", container.Resources)
 	add("field", "probes", []any{container.LivenessProbe, container.ReadinessProbe, container.StartupProbe})
 	add("field", "securityContext", []any{container.SecurityContext, manifest.Spec.SecurityContext})

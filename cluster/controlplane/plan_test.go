@@ -16,22 +16,18 @@ func TestEtcdProblems(t *testing.T) {
 	a, b, c := member("a", 1, "a,b,c"), member("b", 1, "a,b,c"), member("c", 1, "a,b,c")
 	down := kube.Member{Host: "a", Problem: "does not answer"}
 	for name, test := range map[string]struct {
-		members           []kube.Member
-		except, want, bug string
+		members      []kube.Member
+		except, want string
 	}{
-		"healthy":                {members: []kube.Member{a, b, c}},
-		"its own is down":        {members: []kube.Member{down, b, c}, except: "a"},
-		"another is down":        {members: []kube.Member{down, b, c}, except: "b", want: "etcd-unhealthy a;"},
-		"an unlisted member":     {members: []kube.Member{a, b}, want: "etcd-members a;"},
-		"one never started":      {members: []kube.Member{member("a", 1, ",a"), member("b", 1, ",a")}, want: "etcd-members a;"},
-		"the last started empty": {members: []kube.Member{a, b, member("c", 2, "c")}, want: "etcd-split c;"},
-		"the first started empty": {members: []kube.Member{member("a", 2, "a"), b, c}, want: "etcd-split a;",
-			bug: "the split is reported as a wrong member count, with advice to remove a member"},
+		"healthy":                 {members: []kube.Member{a, b, c}},
+		"its own is down":         {members: []kube.Member{down, b, c}, except: "a"},
+		"another is down":         {members: []kube.Member{down, b, c}, except: "b", want: "etcd-unhealthy a;"},
+		"an unlisted member":      {members: []kube.Member{a, b}, want: "etcd-members a;"},
+		"one never started":       {members: []kube.Member{member("a", 1, ",a"), member("b", 1, ",a")}, want: "etcd-members a;"},
+		"the last started empty":  {members: []kube.Member{a, b, member("c", 2, "c")}, want: "etcd-split c;"},
+		"the first started empty": {members: []kube.Member{member("a", 2, "a"), b, c}, want: "etcd-split a;"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if test.bug != "" {
-				t.Skip("BUG: " + test.bug)
-			}
 			got := ""
 			for _, problem := range EtcdProblems(test.members, test.except) {
 				got += problem.Name + " " + problem.Where + ";"
@@ -46,24 +42,20 @@ func TestEtcdProblems(t *testing.T) {
 func TestEditsOf(t *testing.T) {
 	const rendered = "spec: {volumes: [], containers: [{image: r/etcd:1, command: [etcd, --a=1, --initial-cluster=a], volumeMounts: []}]}"
 	for name, c := range map[string]struct {
-		edit      []string
-		want, bug string
+		edit []string
+		want string
 	}{
-		"none":            {want: "[]"},
-		"a joined member": {edit: []string{"cluster=a", "cluster=b, --initial-cluster-state=existing"}, want: "[]"},
-		"flags":           {edit: []string{"--a=1", "--a=2, --b"}, want: "[{etcd flag a} {etcd flag b}]"},
-		"a volume":        {edit: []string{"[]", "[{name: v}]"}, want: "[{etcd volume v}]"},
-		"a variable":      {edit: []string{"image:", "env: [{name: E}], image:"}, want: "[{etcd env E}]"},
-		"a sidecar":       {edit: []string{"}]}", "}, {name: s}]}"}, want: "[{etcd field containers}]"},
-		"two volumes": {edit: []string{"[]", "[{name: v}, {name: w}]"}, want: "[{etcd volume v} {etcd volume w}]",
-			bug: "each is reported twice, since Compact drops only neighbours"},
-		"another registry": {edit: []string{"r/etcd", "own/etcd"}, want: "[{etcd field image}]", bug: "a hand-set image is erased unannounced"},
-		"a removed flag":   {edit: []string{"--a=1, ", ""}, want: "[{etcd flag a}]", bug: "a flag removed by hand comes back unannounced"},
+		"none":             {want: "[]"},
+		"a joined member":  {edit: []string{"cluster=a", "cluster=b, --initial-cluster-state=existing"}, want: "[]"},
+		"flags":            {edit: []string{"--a=1", "--a=2, --b"}, want: "[{etcd flag a} {etcd flag b}]"},
+		"a volume":         {edit: []string{"[]", "[{name: v}]"}, want: "[{etcd volume v}]"},
+		"a variable":       {edit: []string{"image:", "env: [{name: E}], image:"}, want: "[{etcd env E}]"},
+		"a sidecar":        {edit: []string{"}]}", "}, {name: s}]}"}, want: "[{etcd field containers}]"},
+		"two volumes":      {edit: []string{"[]", "[{name: v}, {name: w}]"}, want: "[{etcd volume v} {etcd volume w}]"},
+		"another registry": {edit: []string{"r/etcd", "own/etcd"}, want: "[{etcd field image}]"},
+		"a removed flag":   {edit: []string{"--a=1, ", ""}, want: "[{etcd flag a}]"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if c.bug != "" {
-				t.Skip("BUG: " + c.bug)
-			}
 			parse := func(text string) kubeadm.Manifest {
 				manifest, err := kubeadm.ParseManifest([]byte(text))
 				if err != nil {

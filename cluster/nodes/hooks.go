@@ -27,7 +27,8 @@ type Hook struct {
 
 // Do fails with a Problem that holds the end of the command's output.
 func (h Hook) Do(ctx context.Context, env plan.Env) error {
-	again := func(error) bool { return h.Repeat }
+	deadline := time.Now().Add(h.Timeout)
+	again := func(error) bool { return h.Repeat && time.Now().Before(deadline) }
 	err := plan.Retry(ctx, env, h.Timeout, again, func() error { return h.once(ctx, env.Host) })
 	if err == nil || ctx.Err() != nil || plan.IsPassing(err) {
 		return err

@@ -19,8 +19,8 @@ func overlay(base, top spec.Object) spec.Object {
 		if object, ok := value.(spec.Object); ok {
 			under, _ := base[key].(spec.Object)
 			merged[key] = overlay(under, object)
-		} else if items, ok := named(value); ok {
-			under, _ := named(base[key])
+		} else if under, ok := named(base[key]); ok {
+			items, _ := value.([]any)
 			merged[key] = overlayItems(under, items)
 		}
 	}
@@ -30,7 +30,7 @@ func overlay(base, top spec.Object) spec.Object {
 // overlayItems keeps the order of base, since another order would restart the component.
 func overlayItems(base, top []any) []any {
 	merged := []any{}
-	placed := map[any]bool{}
+	placed := map[string]bool{}
 	for _, item := range slices.Concat(base, top) {
 		if name := nameOf(item); !hasName(top, name) {
 			merged = append(merged, item)
@@ -53,7 +53,9 @@ func prune(base, before, now spec.Object) spec.Object {
 		switch {
 		case isObject && inBase:
 			still, _ := now[key].(spec.Object)
-			pruned[key] = prune(under, object, still)
+			if pruned[key] = prune(under, object, still); !kept && len(pruned[key].(spec.Object)) == 0 {
+				delete(pruned, key)
+			}
 		case isNamed:
 			have, _ := named(base[key])
 			still, _ := named(now[key])
@@ -63,11 +65,17 @@ func prune(base, before, now spec.Object) spec.Object {
 			if len(pruned[key].([]any)) == 0 {
 				delete(pruned, key)
 			}
-		case !kept:
+		case !kept && !isEmptyList(value):
 			delete(pruned, key)
 		}
 	}
 	return pruned
+}
+
+// isEmptyList is for `extraArgs: []`, which sets nothing and so takes nothing with it.
+func isEmptyList(value any) bool {
+	items, ok := value.([]any)
+	return ok && len(items) == 0
 }
 
 func named(value any) ([]any, bool) {

@@ -105,10 +105,28 @@ func Compare(before, after Documents) Change {
 	before, after = before.normal(), after.normal()
 	delete(before.Cluster, "kubernetesVersion")
 	delete(after.Cluster, "kubernetesVersion")
-	cluster := plan.Diff("kubeadm.cluster", text(before.Cluster), text(after.Cluster))
+	changed := text(before.Cluster) != text(after.Cluster)
+	cluster := plan.Diff("kubeadm.cluster", text(hideVariables(before.Cluster)), text(hideVariables(after.Cluster)))
+	if changed && cluster == "" {
+		cluster = " kubeadm.cluster\n+ a new value in extraEnvs\n"
+	}
 	kubelet := plan.Diff("kubelet", text(before.Kubelet), text(after.Kubelet))
 	proxy := plan.Diff("kubeadm.kubeProxy", text(before.Proxy), text(after.Proxy))
 	return Change{ControlPlane: cluster != "", Kubelet: kubelet != "", Proxy: proxy != "", Diff: cluster + kubelet + proxy}
+}
+
+// hideVariables blanks the values of extraEnvs, which is where passwords go.
+func hideVariables(cluster spec.Object) spec.Object {
+	for key, value := range cluster {
+		if object, ok := value.(spec.Object); ok {
+			hideVariables(object)
+		} else if variables, ok := named(value); ok && key == "extraEnvs" {
+			for _, variable := range variables {
+				variable.(spec.Object)["value"] = "(hidden)"
+			}
+		}
+	}
+	return cluster
 }
 
 // Store saves changed documents, and what of them came from the cluster file.

@@ -22,22 +22,17 @@ func merge(stored, before, now spec.Object) spec.Object {
 }
 
 func TestMerge(t *testing.T) {
-	for name, c := range map[string]struct{ stored, before, now, want, bug string }{
+	for name, c := range map[string]struct{ stored, before, now, want string }{
 		"only our keys go":  {stored: "o: {a: 1, b: 2}", before: "o: {a: 1}", want: "o: {b: 2}"},
 		"drift is put back": {stored: "a: 2", before: "a: 1", now: "a: 1", want: "a: 1"},
 		"plain lists":       {stored: "l: [a, b]", now: "l: [c]", want: "l: [c]"},
 		"order stays":       {stored: "l: [{name: a}, {name: b}]", now: "l: [{name: c}, {name: a, v: 1}]", want: "l: [{name: a, v: 1}, {name: b}, {name: c}]"},
 		"repeated names":    {stored: "l: [{name: a}, {name: b}, {name: a}]", now: "l: [{name: a, v: 1}, {name: a, v: 2}]", want: "l: [{name: a, v: 1}, {name: a, v: 2}, {name: b}]"},
 		"only our items go": {stored: "l: [{name: a}, {name: b}]", before: "l: [{name: a}]", want: "l: [{name: b}]"},
-		"an emptied list": {stored: "l: [{name: ours}, {name: theirs}]", before: "l: [{name: ours}]", now: "l: []", want: "l: [{name: theirs}]",
-			bug: "extraArgs: [] wipes the arguments that the file never set"},
-		"a whole object": {stored: "{a: 1, tracing: {endpoint: x}}", before: "tracing: {endpoint: x}", want: "a: 1",
-			bug: "an empty object stays behind, and the kubelet's tracing: {} is not the same as none"},
+		"an emptied list":   {stored: "l: [{name: ours}, {name: theirs}]", before: "l: [{name: ours}]", now: "l: []", want: "l: [{name: theirs}]"},
+		"a whole object":    {stored: "{a: 1, tracing: {endpoint: x}}", before: "tracing: {endpoint: x}", want: "a: 1"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if c.bug != "" {
-				t.Skip("BUG: " + c.bug)
-			}
 			if diff := cmp.Diff(object(c.want), merge(object(c.stored), object(c.before), object(c.now))); diff != "" {
 				t.Error(diff)
 			}

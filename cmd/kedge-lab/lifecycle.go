@@ -2,6 +2,9 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +26,19 @@ func lifecycleCommands() []*cobra.Command {
 			RunE:  func(cmd *cobra.Command, _ []string) error { return lab.Setup(cmd.Context(), cmd.ErrOrStderr()) },
 		},
 		buildCommand(),
+		{
+			Use:   "path",
+			Short: "Print a PATH with the lab's Kubernetes programs and etcd",
+			Args:  cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error {
+				dirs, err := lab.ProgramDirs(cmd.Context(), cmd.ErrOrStderr())
+				if err != nil {
+					return err
+				}
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(append(dirs, os.Getenv("PATH")), ":"))
+				return err
+			},
+		},
 		upCommand(),
 		{
 			Use:   "down",

@@ -26,14 +26,14 @@ options.SystemdCgroup = true`
 const podNetwork = `{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "isDefaultGateway": true,
   "ipMasq": true, "ipam": {"type": "host-local", "subnet": "10.244.%d.0/24"}}]}`
 
-const kubeadmConfig = `apiVersion: kubeadm.k8s.io/v1beta4
+const kubeadmConfig = `apiVersion: kubeadm.k8s.io/%[4]s
 kind: InitConfiguration
-certificateKey: "%s"
+certificateKey: "%[1]s"
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: kubeadm.k8s.io/%[4]s
 kind: ClusterConfiguration
-kubernetesVersion: v%s
-controlPlaneEndpoint: %s
+kubernetesVersion: v%[2]s
+controlPlaneEndpoint: %[3]s
 networking: {podSubnet: 10.244.0.0/16}
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
@@ -49,11 +49,15 @@ func (o *operator) create(ctx context.Context) {
 	for _, host := range o.hosts() {
 		o.prepare(ctx, host)
 	}
+	configVersion := "v1beta4"
+	if strings.HasPrefix(o.version, "1.30.") {
+		configVersion = "v1beta3"
+	}
 	var secret [32]byte
 	_, _ = rand.Read(secret[:]) // never fails
 	certificateKey := hex.EncodeToString(secret[:])
 	o.on(ctx, o.first(),
-		writeFile("/root/kubeadm.yaml", fmt.Sprintf(kubeadmConfig, certificateKey, o.version, lab.Endpoint)),
+		writeFile("/root/kubeadm.yaml", fmt.Sprintf(kubeadmConfig, certificateKey, o.version, lab.Endpoint, configVersion)),
 		"kubeadm init "+skipPreflight+" --upload-certs --config /root/kubeadm.yaml")
 	join := strings.TrimSpace(o.on(ctx, o.first(), "kubeadm token create --print-join-command")) + " " + skipPreflight
 	for _, host := range o.ControlPlanes[1:] {

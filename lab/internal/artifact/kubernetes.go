@@ -123,3 +123,23 @@ func download(ctx context.Context, url string, to io.Writer) error {
 	_, err = io.Copy(to, response.Body)
 	return err
 }
+
+// ProgramDirs returns the folders that hold a version's programs and its etcd, building what is not cached.
+func (s Store) ProgramDirs(ctx context.Context, version string) ([]string, error) {
+	r, err := s.release(ctx, version)
+	if err != nil {
+		return nil, err
+	}
+	dirs := []string{r.dir}
+	for _, image := range r.images {
+		if ref := parseReference(image); ref.repository == "etcd" {
+			module, err := etcd(ref.tag)
+			if err != nil {
+				return nil, err
+			}
+			bin, err := s.compile(ctx, module)
+			return append(dirs, bin), err
+		}
+	}
+	return dirs, nil
+}

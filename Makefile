@@ -1,0 +1,50 @@
+export CGO_ENABLED := 0
+
+LAB := bin/kedge-lab
+LINT := bin/golangci-lint
+LINT_VERSION := v2.15.0
+UNITS = $$(go list ./... | grep -v '^kedge/e2e$$')
+# The lab's state is no input that the test cache knows of.
+LAB_TESTS := go test ./e2e -count=1 -v -timeout 90m
+
+.PHONY: build lab demo test unit e2e crash matrix bench lint
+
+build:
+	go build -o bin/ ./cmd/...
+
+lab: build
+	$(LAB) setup
+	$(LAB) build
+
+# Three hosts, a cluster at 1.31.4, and its upgrade to 1.32.3.
+demo: lab
+	@set -e; $(LAB) up 11 21 22; trap '$(LAB) down' EXIT; trap exit INT TERM; \
+	for version in 1.31.4 1.32.3; do \
+		$(LAB) file $$version -c 11 -w 21,22 >bin/demo.yaml; \
+		$(LAB) run bin/kedge apply --yes -f bin/demo.yaml; \
+		$(LAB) exec 11 kubectl --kubeconfig /etc/kubernetes/admin.conf get nodes; \
+	done
+
+test: build
+	@if $(LAB) check; then \
+		$(MAKE) lab && PATH=$$($(LAB) path) $(MAKE) unit && $(LAB_TESTS); \
+	else \
+		$(MAKE) unit && echo 'The lab tests were left out: they need Linux and root.' && test -z "$$CI"; \
+	fi
+
+unit:
+	go test $(UNITS)
+
+e2e crash matrix: lab
+	KEDGE_SUITE=$@ $(LAB_TESTS)
+
+bench: lab
+	$(LAB_TESTS) -run '^$$' -bench . -benchtime 1x
+	go test ./playbooks -run '^$$' -bench .
+
+lint: $(LINT)
+	$(LINT) run
+	go vet ./...
+
+$(LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
