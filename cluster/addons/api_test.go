@@ -139,7 +139,7 @@ func testPrune(t *testing.T, s *server) {
 
 	mentions(t, s.converge(t, inline(t, "one", kept), inline(t, "two", moved)),
 		"refused prune [prune=one]", "addon/one/prune (destroy)", "- Namespace scratch", "- ConfigMap default/dropped")
-	mentions(t, s.converge(t, inline(t, "two", moved)), "Remove addon one\n- ConfigMap default/kept")
+	mentions(t, s.converge(t, inline(t, "two", moved)), "remove addon one\n- ConfigMap default/kept")
 	for name, want := range map[string]bool{"kept": false, "dropped": false, "moved": true, "remade": true} {
 		if s.hasConfigMap(t, name) != want {
 			t.Errorf("ConfigMap %s: want present to be %v", name, want)
@@ -168,7 +168,7 @@ func testWait(t *testing.T, s *server) {
 	mentions(t, err, "waiting for Deployment default/slow: 0 of 1 pods are available")
 
 	s.patchDeployment(t, "slow", `{"status": {"readyReplicas": 1, "availableReplicas": 1}}`, "status")
-	if shown := s.converge(t, addon); shown != "addon/slow/wait (none) Wait for addon slow to roll out\n" {
+	if shown := s.converge(t, addon); shown != "addon/slow/wait (none) wait for addon slow to roll out\n" {
 		t.Errorf("after a wait was cut short, got:\n%s", shown)
 	}
 	s.patchDeployment(t, "slow", `{"status": {"readyReplicas": 0, "availableReplicas": 0}}`, "status")
@@ -208,7 +208,7 @@ func testCustomResources(t *testing.T, s *server) {
 		t.Errorf("got %v, want a passing error", err)
 	}
 	mentions(t, err, "Gadget one: the API does not serve Gadget in example.com/v1")
-	mentions(t, s.converge(t, inline(t, "operator", crd("Gadget", "size")), early), "Finish applying addon early")
+	mentions(t, s.converge(t, inline(t, "operator", crd("Gadget", "size")), early), "finish applying addon early")
 }
 
 func testWebhook(t *testing.T, s *server) {

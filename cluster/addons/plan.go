@@ -80,7 +80,7 @@ type comparison struct {
 
 func applySteps(addon Addon, facts Facts) []plan.Step {
 	record, recorded := facts.Records[addon.Name]
-	step := plan.Step{ID: "addon/" + addon.Name, Reason: "Update addon " + addon.Name, Impact: plan.None, Do: Apply{addon}}
+	step := plan.Step{ID: "addon/" + addon.Name, Reason: "update addon " + addon.Name, Impact: plan.None, Do: Apply{addon}}
 	var diff strings.Builder
 	for _, object := range addon.Objects {
 		switch finding := facts.finding(addon, object); finding.Change {
@@ -102,11 +102,11 @@ func applySteps(addon Addon, facts Facts) []plan.Step {
 	step.Diff = diff.String()
 	switch {
 	case record.Stage == Applying:
-		step.Reason = "Finish applying addon " + addon.Name
+		step.Reason = "finish applying addon " + addon.Name
 	case step.Diff == "":
 		return nil
 	case !recorded:
-		step.Reason = "Install addon " + addon.Name
+		step.Reason = "install addon " + addon.Name
 	}
 	return []plan.Step{step}
 }
@@ -116,7 +116,7 @@ func waitSteps(addon Addon, facts Facts, applying bool) []plan.Step {
 		return nil
 	}
 	return []plan.Step{{
-		ID: "addon/" + addon.Name + "/wait", Reason: "Wait for addon " + addon.Name + " to roll out", Impact: plan.None,
+		ID: "addon/" + addon.Name + "/wait", Reason: "wait for addon " + addon.Name + " to roll out", Impact: plan.None,
 		Do: plan.Sequence{plan.Await{Gate: rolloutOf(addon)}, Finish(addon.Name)},
 	}}
 }
@@ -215,11 +215,11 @@ func (c comparison) prune(name string) ([]plan.Step, []plan.Problem) {
 	step := plan.Step{ID: "addon/" + name + "/prune", Diff: diff.String(), Impact: plan.None, Do: action}
 	switch {
 	case action.Whole:
-		step.Reason = "Remove addon " + name
+		step.Reason = "remove addon " + name
 	case len(action.Delete) > 0:
-		step.Reason = "Delete what addon " + name + " no longer has"
+		step.Reason = "delete what addon " + name + " no longer has"
 	case len(action.Forget) > 0:
-		step.Reason = "Forget what addon " + name + " no longer has"
+		step.Reason = "forget what addon " + name + " no longer has"
 	default:
 		return nil, nil
 	}

@@ -20,11 +20,11 @@ func TestPlanForNewCluster(t *testing.T) {
 	flannel := Flannel([]netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")})
 	late, early := inline(t, "late", deployment("web", "web", "image: a")), inline(t, "early", namespace("a"))
 	late.Wait, early.Wait, early.Before = true, true, true
-	want := `addon/early (none) Install addon early
+	want := `addon/early (none) install addon early
 + Namespace a
-addon/late (none) Install addon late
+addon/late (none) install addon late
 + Deployment web
-addon/late/wait (none) Wait for addon late to roll out
+addon/late/wait (none) wait for addon late to roll out
 `
 	if diff := cmp.Diff(want, show(Plan([]Addon{flannel, late, early}, Facts{}))); diff != "" {
 		t.Error(diff)
@@ -54,14 +54,14 @@ func TestPlanRemovesAddons(t *testing.T) {
 	}
 	want := `refused prune [prune=operator] addon operator: all that is stored in these would be deleted with them: PersistentVolumeClaim shop/data
 refused prune [prune=flannel] addon flannel: removing flannel takes the network from every pod that uses it
-addon/shop (none) Install addon shop
+addon/shop (none) install addon shop
 + Service shop/web
-addon/widgets/prune (destroy) Remove addon widgets
+addon/widgets/prune (destroy) remove addon widgets
 - Widget one
-addon/operator/prune (destroy) Remove addon operator
+addon/operator/prune (destroy) remove addon operator
   Namespace shop (kept: addon shop needs it)
 - PersistentVolumeClaim shop/data
-addon/flannel/prune (destroy) Remove addon flannel
+addon/flannel/prune (destroy) remove addon flannel
 - DaemonSet kube-flannel/kube-flannel-ds
 `
 	shop := inline(t, "shop", "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}")

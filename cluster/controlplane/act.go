@@ -2,16 +2,9 @@ package controlplane
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"kedge/agent/containerd"
 	"kedge/agent/kubeadm"
 	"kedge/agent/kubelet"
 	"kedge/plan"
@@ -132,95 +125,4 @@ func stageEtcd(ctx context.Context, host *remote.Host, etcd kubeadm.Manifest) er
 		return err
 	}
 	return host.WriteFile(ctx, remote.File{Path: staged(kubeadm.Etcd), Data: data, Mode: 0o600})
-}
-
-// Validate is the action of rendering the manifests, and having each new binary parse its flags.
-type Validate struct {
-	kubeadm.Program
-	Node kubeadm.Node
-	// Components are those with flags or patches of the user's.
-	Components []string
-	// Gates are the feature gates of kubelets and kube-proxy, as NAME=BOOL. The API server knows the same ones.
-	Gates []string
-}
-
-// Do runs each image with its pod's command and --version, with no network and no mount.
-func (v Validate) Do(ctx context.Context, env plan.Env) error {
-	scratch := "/run/kedge-validate"
-	rendered, err := v.Render(ctx, env.Host, v.Node, scratch)
-	if err != nil {
-		return err
-	}
-	for _, component := range v.Components {
-		container := rendered[component].Container()
-		if err := v.try(ctx, env.Host, component, container.Image, slices.Concat(container.Command, container.Args)); err != nil {
-			return err
-		}
-	}
-	if len(v.Gates) > 0 {
-		command := []string{kubeadm.APIServer, "--feature-gates=" + strings.Join(v.Gates, ",")}
-		if err := v.try(ctx, env.Host, "the kubelet or kube-proxy", rendered[kubeadm.APIServer].Container().Image, command); err != nil {
-			return err
-		}
-	}
-	return env.Host.Remove(ctx, scratch)
-}
-
-func (v Validate) try(ctx context.Context, host *remote.Host, who, image string, command []string) error {
-	run := []string{"ctr", "--namespace", "k8s.io", "run", "--rm", image, "kedge-" + rand.Text()}
-	_, err := host.Run(ctx, slices.Concat(run, command, []string{"--version"})...)
-	failure := new(remote.ExitError)
-	if !errors.As(err, &failure) {
-		return err
-	}
-	if line := rejection(failure.Output); line != "" {
-		return plan.Problem{
-			Name: "flag-rejected", Cause: fmt.Sprintf("%s would not start at %s: %s", who, v.Version, line),
-			Remedy: "Take it out of the cluster file, or of the ConfigMap in kube-system that holds it. Nothing has been restarted.",
-		}
-	}
-	return nil // any other failure says nothing of the flags, and the restart has its own gate
-}
-
-func rejection(output string) string {
-	for line := range strings.Lines(output) {
-		for _, sign := range []string{"unknown flag", "invalid argument \"", "unrecognized feature gate", "cannot set feature gate"} {
-			if strings.Contains(line, sign) {
-				return strings.TrimSpace(strings.TrimPrefix(line, "Error: "))
-			}
-		}
-	}
-	return ""
-}
-
-// LeasesReleased frees the leader leases that processes stopped on this host still hold, for which
-// their successors would wait 15 s. It is a gate so that it can stand ahead of those that need a controller.
-type LeasesReleased struct{ Hostname string }
-
-// Check frees only a lease last renewed, by this host's clock, before the component's oldest container was made.
-func (r LeasesReleased) Check(ctx context.Context, env plan.Env) error {
-	api, err := env.API(ctx)
-	if err != nil {
-		return err
-	}
-	leases := api.CoordinationV1().Leases(metav1.NamespaceSystem)
-	for _, component := range []string{kubeadm.ControllerManager, kubeadm.Scheduler} {
-		lease, err := leases.Get(ctx, component, metav1.GetOptions{})
-		if err != nil || lease.Spec.HolderIdentity == nil || lease.Spec.RenewTime == nil || !strings.HasPrefix(*lease.Spec.HolderIdentity, r.Hostname+"_") {
-			continue // waiting is always safe
-		}
-		containers, err := listContainers(ctx, env.Host)
-		if err != nil {
-			return err
-		}
-		if own := containers[component]; len(own) > 0 && lease.Spec.RenewTime.Time.Before(own[0].created()) {
-			lease.Spec.HolderIdentity = new("")
-			_, _ = leases.Update(ctx, lease, metav1.UpdateOptions{}) // a conflict means that it has a live holder
-		}
-	}
-	return nil
-}
-
-func crictl(ctx context.Context, host *remote.Host, args ...string) ([]byte, error) {
-	return host.Exec(ctx, remote.Command{Args: containerd.Crictl(args...), Secret: true}) // too long for the log
 }

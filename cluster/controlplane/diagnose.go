@@ -98,10 +98,18 @@ func isLooping(ctx context.Context, host *remote.Host, exited container) bool {
 }
 
 func lastLines(ctx context.Context, host *remote.Host, c container) string {
-	const merged = "# Show the end of a container's log.\n\"$@\" 2>&1"
-	out, err := host.Run(ctx, remote.Script(merged, containerd.Crictl("logs", "--tail", "6", c.ID)...)...)
+	out, err := host.Run(ctx, withErrors(containerd.Crictl("logs", "--tail", "6", c.ID))...)
 	if err != nil {
 		return err.Error()
 	}
 	return strings.TrimSpace(string(out))
+}
+
+// withErrors is a command with its standard error in its standard output.
+func withErrors(command []string) []string {
+	return remote.Script("# Run, and show all that is printed.\n\"$@\" 2>&1", command...)
+}
+
+func crictl(ctx context.Context, host *remote.Host, args ...string) ([]byte, error) {
+	return host.Exec(ctx, remote.Command{Args: containerd.Crictl(args...), Secret: true}) // too long for the log
 }

@@ -154,3 +154,19 @@ func (m Mirrored) Check(ctx context.Context, env plan.Env) error {
 	}
 	return nil
 }
+
+// Controlling is the gate that a new cluster's controllers have started. A kubelet
+// that joins sooner waits for its certificate, and backs off for up to 15 s meanwhile.
+type Controlling struct{}
+
+// Check looks for the first thing that they make.
+func (Controlling) Check(ctx context.Context, env plan.Env) error {
+	api, err := env.API(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := api.CoreV1().ServiceAccounts(metav1.NamespaceSystem).Get(ctx, "default", metav1.GetOptions{}); err != nil {
+		return errors.New("waiting for the controllers to start")
+	}
+	return nil
+}
