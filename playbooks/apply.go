@@ -61,14 +61,14 @@ func adminAccess(c *comparison) []plan.Stage {
 }
 
 func addonsBefore(c *comparison) []plan.Stage {
+	if c.creating { // there may be no node to run them yet
+		return nil
+	}
 	var steps []plan.Step
-	if c.exists && c.leadsControlPlane() {
+	if c.leadsControlPlane() {
 		steps, c.addons.Before = c.addons.Before, nil
 	}
-	if c.exists {
-		steps = append(steps, dns.Budget(c.api.DNS)...)
-	}
-	return []plan.Stage{forCluster("Apply what goes first", steps...)}
+	return []plan.Stage{forCluster("Apply what goes first", append(steps, dns.Budget(c.api.DNS)...)...)}
 }
 
 // addonsAfter waits for proof of access where a server has restarted: one that is starting answers Forbidden.
@@ -79,7 +79,7 @@ func addonsAfter(c *comparison) []plan.Stage {
 	}
 	stages := []plan.Stage{forCluster("Prove admin access", prove...)}
 	steps := slices.Concat(c.addons.Before, c.addons.After)
-	if len(c.network) > 0 && c.exists {
+	if len(c.network) > 0 && !c.creating {
 		apply, _ := addons.Network(c.network[0], c.api.Addons)
 		steps = append(apply, steps...)
 	}

@@ -33,15 +33,21 @@ type comparison struct {
 	nodes []*node
 	// servers are the control planes that have joined, or will have by this point of the plan.
 	servers []*node
+	// schedulable names the Nodes, in the file or not, that take any pod which tolerates their taints.
+	schedulable []string
 	// exists: there is a cluster. creating: there is none, or its creation is unfinished.
 	exists, creating bool
 
 	// stored is the configuration at this point of the plan, and final as it will be in the end.
 	stored, applied, final settings.Documents
-	operation              *controlplane.Operation
-	from                   spec.Version
-	hops                   []hop
-	addons                 addons.Steps
+	// pods, services and proxyMode are read from final.
+	pods, services []netip.Prefix
+	proxyMode      string
+
+	operation, abandoned *controlplane.Operation
+	from                 spec.Version
+	hops                 []hop
+	addons               addons.Steps
 	// network has the default network, where the cluster is to have it.
 	network []addons.Addon
 
@@ -68,18 +74,25 @@ func compare(want spec.Cluster, have Facts, opts Options) *comparison {
 		}
 		c.creating = c.creating || n.Markers[createMarker]
 	}
+	for name, registered := range c.api.Nodes.Nodes {
+		if registered.TakesPods(registered) {
+			c.schedulable = append(c.schedulable, name)
+		}
+	}
 	c.exists = len(c.servers) > 0
 	c.creating = c.creating || !c.exists
 
 	c.checkOptions()
 	c.checkHosts()
+	if c.unconfigured() {
+		c.refuse("not-kubeadm", "", "Store it again with `kubeadm init phase upload-config`.", "the cluster has no ConfigMap kube-system/kubeadm-config")
+	}
 	c.refusals = append(c.refusals, have.AddonProblems...)
 	if c.blocked() || c.exists && have.API == nil {
 		return c
 	}
 	c.compareSettings()
-	pods, _ := c.final.Ranges()
-	all := Addons(want, have, c.api.Addons.Records, pods)
+	all := Addons(want, have, c.api.Addons.Records, c.pods)
 	c.network, c.addons = all[:len(all)-len(have.Addons)], addons.Plan(all, c.api.Addons)
 	c.checkNodes()
 	c.route()
@@ -87,9 +100,13 @@ func compare(want spec.Cluster, have Facts, opts Options) *comparison {
 	return c
 }
 
-// blocked reports that too little is known to plan: a control plane could not be observed.
+// blocked reports that too little is known to plan: a control plane could not be observed, or kubeadm's configuration is gone.
 func (c *comparison) blocked() bool {
-	return slices.ContainsFunc(c.nodes, func(n *node) bool { return n.IsControlPlane() && n.Failure != nil })
+	return c.unconfigured() || slices.ContainsFunc(c.nodes, func(n *node) bool { return n.IsControlPlane() && n.Failure != nil })
+}
+
+func (c *comparison) unconfigured() bool {
+	return c.exists && c.have.API != nil && len(c.api.Settings.Stored.Cluster) == 0
 }
 
 func (c *comparison) compareSettings() {
@@ -101,9 +118,10 @@ func (c *comparison) compareSettings() {
 	} else {
 		c.final = settings.New(c.want, "")
 	}
-	pods, services := c.final.Ranges()
+	c.pods, c.services = c.final.Ranges()
+	c.proxyMode = c.final.ProxyMode()
 	for _, n := range c.nodes {
-		n.chooseAddresses(slices.Concat(services, pods))
+		n.chooseAddresses(slices.Concat(c.services, c.pods))
 	}
 	if !c.exists {
 		c.final = settings.New(c.want, cmp.Or(c.want.Endpoint, c.first().endpoint().String()))
@@ -151,10 +169,20 @@ func (c *comparison) installedKubeadm() kubeadm.Program {
 // scope is the nodes that this run may touch.
 func (c *comparison) scope() []*node { return where(c.nodes, func(n *node) bool { return n.inScope }) }
 
-// leadsControlPlane reports whether this run may touch any control plane, and with it the cluster's settings.
-func (c *comparison) leadsControlPlane() bool {
-	return slices.ContainsFunc(c.nodes, func(n *node) bool { return n.IsControlPlane() && n.inScope })
+func (c *comparison) serversInScope() []*node {
+	return where(c.servers, func(n *node) bool { return n.inScope })
 }
+
+// lead is the control plane that does a hop's work for the whole cluster, or nil if this run may touch none.
+func (c *comparison) lead() *node {
+	if servers := c.serversInScope(); len(servers) > 0 {
+		return servers[0]
+	}
+	return nil
+}
+
+// leadsControlPlane reports whether this run may touch a running control plane, and with it the cluster's settings.
+func (c *comparison) leadsControlPlane() bool { return c.lead() != nil }
 
 func (c *comparison) each(name string, window int, nodes []*node, steps func(*node) []plan.Step) plan.Stage {
 	stage := plan.Stage{Name: name, Window: window}
@@ -190,17 +218,22 @@ func (c *comparison) refuseUnless(name, target, where, remedy, cause string, arg
 }
 
 func (c *comparison) note(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(c.notes, note) {
-		c.notes = append(c.notes, note)
-	}
+	c.notes = append(c.notes, fmt.Sprintf(format, args...))
+}
+
+// distinct keeps the first of each value.
+func distinct[T comparable](values []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(slices.Clone(values), func(value T) bool {
+		again := seen[value]
+		seen[value] = true
+		return again
+	})
 }
 
 func (c *comparison) result(stages ...[]plan.Stage) Result {
-	seen := map[plan.Problem]bool{}
-	refusals := slices.DeleteFunc(c.refusals, func(p plan.Problem) bool {
-		again := seen[p]
-		seen[p] = true
-		return again || p.Allow != "" && slices.Contains(c.opts.Allow, p.Allow)
+	refusals := slices.DeleteFunc(distinct(c.refusals), func(p plan.Problem) bool {
+		return p.Allow != "" && slices.Contains(c.opts.Allow, p.Allow)
 	})
 	result := Result{Plan: plan.Of(refusals, stages...), From: c.from, Names: names(c.nodes), Needs: c.needs}
 	for _, h := range c.hops {
@@ -209,7 +242,7 @@ func (c *comparison) result(stages ...[]plan.Stage) Result {
 	if record := c.api.Nodes.Record; record.By != "" && !result.Empty() {
 		c.note("Last applied by %s at %s.", record.By, record.At.Format("2006-01-02 15:04 MST"))
 	}
-	result.Skipped, result.Notes = c.skipped, c.notes
+	result.Skipped, result.Notes = c.skipped, distinct(c.notes)
 	result.Continues = c.exists && c.have.API == nil && !result.Empty()
 	return result
 }

@@ -15,10 +15,13 @@ import (
 
 // firstControlPlane creates the cluster. The other hosts are prepared meanwhile.
 func firstControlPlane(c *comparison) []plan.Stage {
-	if c.exists {
-		return nil
-	}
 	n := c.first()
+	if c.exists {
+		if !c.creating || !n.inScope {
+			return nil
+		}
+		return []plan.Stage{on(n, "Create the cluster", c.furnish(c.api.DNS)...)}
+	}
 	if !n.inScope {
 		c.refuse("limit", "--limit", "Add it to --limit.", "there is no cluster yet, and %s is where it starts", n.name)
 	}
@@ -28,16 +31,22 @@ func firstControlPlane(c *comparison) []plan.Stage {
 			Node: c.registration(n), CA: c.want.PKI.CA,
 			Configuration: []spec.Object{c.final.Cluster, c.final.Kubelet, c.final.Proxy},
 		}},
-		Gate: controlplane.Serving{Name: n.name, Members: []string{n.name}},
+		Gate: plan.All{controlplane.Serving{Name: n.name, Members: []string{n.name}}, controlplane.Controlling{}},
 	})
-	steps = append(steps, settings.Store("settings", settings.Change{}, c.final, settings.Documents{}, c.applied)...)
-	for _, network := range c.network {
-		apply, _ := addons.Network(network, addons.Facts{})
-		steps = append(steps, apply...)
-	}
-	steps = append(steps, dns.Budget(dns.Facts{Runs: !c.final.Kubeadm().DNS.Disabled})...)
+	steps = append(steps, c.furnish(dns.Facts{Runs: !c.final.Kubeadm().DNS.Disabled})...)
 	c.joined(n)
 	return []plan.Stage{on(n, "Create the cluster", steps...)}
+}
+
+// furnish follows kubeadm init. An interrupted creation goes on with the same steps, which a saved plan has.
+func (c *comparison) furnish(coreDNS dns.Facts) []plan.Step {
+	c.applied = c.applied.With(settings.Wanted(c.want))
+	steps := settings.Store("settings", settings.Change{}, c.final, c.api.Settings.Applied, c.applied)
+	for _, network := range c.network {
+		apply, _ := addons.Network(network, c.api.Addons)
+		steps = append(steps, apply...)
+	}
+	return append(steps, dns.Budget(coreDNS)...)
 }
 
 func (c *comparison) describeNew() string {

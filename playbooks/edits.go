@@ -16,12 +16,7 @@ import (
 
 // checkEdits refuses to erase what was changed by hand in files that kubeadm rewrites, unless the cluster file now says it.
 func (c *comparison) checkEdits() {
-	seen := map[*node]bool{}
-	for _, n := range c.restarted {
-		if seen[n] {
-			continue
-		}
-		seen[n] = true
+	for _, n := range distinct(c.restarted) {
 		for _, edit := range c.health().Edits[n.name] {
 			if what, keep := c.describeEdit(edit); !c.keeps(n, edit) {
 				c.refuseUnless("erase-edits", n.name, n.name, "To keep it, put it in "+keep+".",

@@ -32,10 +32,10 @@ func awaitAPI(c *comparison) []plan.Stage {
 // heal clears up after an interrupted run what no later stage would.
 func heal(c *comparison) []plan.Stage {
 	stages := []plan.Stage{forCluster("Clear up", nodes.DropTokens(c.api.Nodes)...)}
-	if c.operation == nil || len(c.hops) == 0 || c.hops[0].resumed {
+	if c.abandoned == nil {
 		return stages
 	}
-	return append(stages, c.each("Give up the upgrade to "+c.operation.To.String(), 0, c.servers, func(*node) []plan.Step {
-		return []plan.Step{{ID: plan.Recovery + "abandon", Reason: "close the record of an upgrade that changed no version", Do: controlplane.CloseOperation()}}
+	return append(stages, c.each("Give up the upgrade to "+c.abandoned.To.String(), 0, c.servers, func(*node) []plan.Step {
+		return []plan.Step{{ID: plan.Recovery + "abandon", Reason: "close the record of an upgrade that is no longer wanted", Do: controlplane.CloseOperation()}}
 	}))
 }

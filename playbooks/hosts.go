@@ -17,10 +17,9 @@ import (
 )
 
 func (c *comparison) wantSystem(n *node) system.Want {
-	pods, _ := c.final.Ranges()
 	want := system.Want{
-		OS: n.OS, ProxyMode: c.final.ProxyMode(),
-		IPv6: slices.ContainsFunc(pods, func(p netip.Prefix) bool { return p.Addr().Is6() }),
+		OS: n.OS, ProxyMode: c.proxyMode,
+		IPv6: slices.ContainsFunc(c.pods, func(p netip.Prefix) bool { return p.Addr().Is6() }),
 	}
 	if len(c.network) > 0 {
 		want.Modules = []string{"vxlan"}
@@ -89,6 +88,7 @@ func (c *comparison) install(n *node) []plan.Step {
 	version := c.want.Kubernetes
 	if n.fetches = !n.Packages.Has(version); n.fetches {
 		c.require(version)
+		n.downloads = len(packages.Fetch(c.release(version), n.Packages))
 	}
 	pull := kubeadm.Pull{Program: c.kubeadm(kubeadm.Installed, version, c.final), ControlPlane: n.IsControlPlane()}
 	for _, network := range c.network {

@@ -43,7 +43,12 @@ type node struct {
 
 	// The plan downloads packages to it, rewrites its kubelet's files, or drops its dead flags.
 	fetches, rewritten, swept bool
+	// downloads counts the releases that it has yet to fetch.
+	downloads int
 }
+
+// midTurn reports whether an interrupted run left some of the node's turn undone.
+func (n *node) midTurn() bool { return n.open || n.held || n.hooksDue }
 
 // observed gives Host a second name, as spec.Node has a Host too.
 type observed = Host
@@ -54,15 +59,18 @@ func newNodes(want spec.Cluster, have Facts) []*node {
 		api = have.API.Nodes
 	}
 	var all []*node
+	known := knownAs(api)
 	for i, wanted := range want.Nodes() {
 		host := have.Hosts[i]
-		n := &node{Node: wanted, observed: host, name: nameOf(wanted, host, api)}
+		n := &node{Node: wanted, observed: host, name: nameOf(wanted, host, known)}
 		n.api, n.registered = api.Nodes[n.name]
 		n.server, n.etcd = host.Kubeadm.Pods[kubeadm.APIServer].Version, host.Kubeadm.Pods[kubeadm.Etcd].Version
 		n.kubelet, n.installed = n.api.Kubelet, host.Packages.Version("kubelet")
 		n.open, n.held, n.hooksDue = host.Markers[kubelet.TurnMarker], n.api.Drained, host.Markers[nodes.HooksMarker]
 		n.podsStale, n.kubeletStale = host.Markers[controlplane.ConfigMarker], host.Markers[kubelet.ConfigMarker]
 		n.applyDue, n.proxyStale = host.Markers[applyMarker], host.Markers[settings.ProxyMarker]
+		// kubeadm replaces the scheduler last, and a power loss can stop it short of that.
+		n.podsStale = n.podsStale || host.Operation != nil && host.Kubeadm.Pods[kubeadm.Scheduler].Version.Less(n.server)
 		n.running = host.Kubelet
 		all = append(all, n)
 	}
@@ -78,25 +86,29 @@ func Name(wanted spec.Node, host Host) string {
 }
 
 // nameOf also finds the Node of a host that does not answer.
-func nameOf(wanted spec.Node, host Host, api nodes.Facts) string {
+func nameOf(wanted spec.Node, host Host, known map[string]string) string {
 	if host.Failure == nil || wanted.Name != "" {
 		return Name(wanted, host)
 	}
-	for name, identity := range api.Record.Nodes {
-		if identity.SSH == wanted.SSH {
-			return name
-		}
-	}
 	target := wanted.SSH[strings.LastIndex(wanted.SSH, "@")+1:]
-	if _, registered := api.Nodes[target]; registered {
-		return target
-	}
+	return cmp.Or(known[wanted.SSH], known[target], wanted.SSH)
+}
+
+// knownAs has each Node's name under its addresses, that name, and the SSH target that kedge last used. The later wins.
+func knownAs(api nodes.Facts) map[string]string {
+	known := map[string]string{}
 	for name, registered := range api.Nodes {
-		if slices.ContainsFunc(registered.Addresses, func(a netip.Addr) bool { return a.String() == target }) {
-			return name
+		for _, address := range registered.Addresses {
+			known[address.String()] = name
 		}
 	}
-	return wanted.SSH
+	for name := range api.Nodes {
+		known[name] = name
+	}
+	for name, identity := range api.Record.Nodes {
+		known[identity.SSH] = name
+	}
+	return known
 }
 
 // chooseAddresses takes one address for each family of the cluster's ranges:

@@ -49,12 +49,12 @@ func (c *comparison) preflight() {
 	if !resuming {
 		c.checkHealth(existing, grows)
 	}
-	for _, n := range c.drained {
+	for _, n := range distinct(c.drained) {
 		c.refusals = append(c.refusals, nodes.DrainRefusals(n.name, n.Drain, c.health().Workloads, resuming)...)
 	}
 	c.checkEdits()
 	for _, used := range c.health().Deprecated {
-		if c.from.Minor < used.RemovedIn.Minor && used.RemovedIn.Minor <= c.want.Kubernetes.Minor && c.operation == nil {
+		if c.goal().Minor < used.RemovedIn.Minor && used.RemovedIn.Minor <= c.want.Kubernetes.Minor {
 			c.refuseUnless("removed-api", used.Name, used.Name, "Find the caller in the audit log, and move it to the newer version.",
 				"something has called this API since an API server last started, and %s no longer serves it", used.RemovedIn.Series())
 		}
@@ -64,10 +64,8 @@ func (c *comparison) preflight() {
 func (c *comparison) healthNeeds(servers []*node) *HealthNeeds {
 	needs := &HealthNeeds{
 		ControlPlanes: names(servers), Kubeadm: c.installedKubeadm(), DNS: c.dnsQuery(),
-		Deprecated: c.from.Minor < c.want.Kubernetes.Minor, Restarted: names(c.restarted),
+		Deprecated: c.from.Minor < c.want.Kubernetes.Minor, Restarted: names(distinct(c.restarted)),
 	}
-	slices.Sort(needs.Restarted)
-	needs.Restarted = slices.Compact(needs.Restarted)
 	for _, n := range servers {
 		// Pods that await a stored change differ from it by right, and an open hop has passed this check.
 		if c.serversRestart && n.inScope && c.operation == nil && !n.Markers[controlplane.ConfigMarker] && !n.Markers[kubelet.TurnMarker] {
@@ -101,12 +99,18 @@ func (c *comparison) checkDisks(hosts []*node) {
 	for _, member := range c.health().Etcd {
 		database = max(database, member.Bytes)
 	}
-	hops := int64(max(1, len(c.hops)-1))
+	var backups int64
+	for _, h := range c.hops {
+		if h.moves && !h.resumed {
+			backups++
+		}
+	}
 	for _, n := range hosts {
 		// Packages and images for each hop, and on a control plane its archive and kubeadm's own copy of etcd.
-		need := gibibyte + hops*gibibyte
+		// What an interrupted run has fetched is not counted again.
+		need := int64(1+n.downloads) * gibibyte
 		if n.IsControlPlane() {
-			need += 2 * hops * database
+			need += 2 * backups * database
 		}
 		if n.System.FreeBytes < need {
 			c.refuse("disk-space", n.name, "Free some. Old copies of etcd in /etc/kubernetes/tmp and archives in /var/lib/kedge/backups can go.",
@@ -191,7 +195,11 @@ func (c *comparison) checkKubeletFlags(n *node, series string, m minor) {
 }
 
 func (c *comparison) checkCgroups(n *node, series string) {
-	tolerated := c.final.Kubelet["failCgroupV1"] == false && slices.ContainsFunc(c.want.Kubeadm.IgnorePreflightErrors, func(check string) bool {
+	fails, set := n.Node.Kubelet["failCgroupV1"]
+	if !set {
+		fails = c.final.Kubelet["failCgroupV1"]
+	}
+	tolerated := fails == false && slices.ContainsFunc(c.want.Kubeadm.IgnorePreflightErrors, func(check string) bool {
 		return strings.EqualFold(check, "SystemVerification") || strings.EqualFold(check, "all")
 	})
 	if !n.System.CgroupV2 && !tolerated {

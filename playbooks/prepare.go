@@ -33,12 +33,13 @@ func (c *comparison) fetch(n *node) (steps []plan.Step) {
 	etcd := n.etcd
 	for _, h := range c.hops {
 		release := c.release(h.to)
-		if !c.takesPackages(n, h) {
+		if !h.taking[n] {
 			continue
 		}
 		download := packages.Fetch(release, n.Packages)
 		if len(download) > 0 {
 			c.require(h.to)
+			n.downloads++
 		}
 		steps = append(steps, download...)
 		if !n.fetches {
@@ -46,36 +47,23 @@ func (c *comparison) fetch(n *node) (steps []plan.Step) {
 		}
 		n.fetches = true
 
-		pull := kubeadm.Pull{Program: c.kubeadm(release.Kubeadm(), h.to, c.settingsAt(h)), ControlPlane: n.IsControlPlane()}
-		if to := c.etcdMinor(h); n.IsControlPlane() && etcd.Minor < to {
+		pull := kubeadm.Pull{Program: c.kubeadm(release.Kubeadm(), h.to, h.settings), ControlPlane: n.IsControlPlane()}
+		if to := h.etcdMinor; n.IsControlPlane() && etcd.Minor < to {
 			if floor := etcdFloor(to); etcd.Less(floor) {
 				pull.EtcdTag = etcdTag(floor)
 			}
 			etcd = spec.Version{Major: 3, Minor: to}
 		}
 		steps = append(steps, plan.Step{ID: h.id("pull"), Reason: fmt.Sprintf("pull the %s images", h.to), Do: pull})
-		if h.moves && n == c.first() {
+		if h.moves && n == c.lead() {
 			steps = append(steps, c.validate(n, h, pull.Program))
 		}
 	}
 	return steps
 }
 
-// takesPackages reports whether a hop installs packages on a node. It is asked before any hop is planned.
-func (c *comparison) takesPackages(n *node, h hop) bool {
-	switch {
-	case h != c.hops[0] || n.server.Less(h.to) && n.IsControlPlane() || n.open && slices.Contains(n.Packages.Fetched, h.to.String()):
-		return true
-	case h.moves && n.IsControlPlane(): // kubeadm's own upgrade runs from the fetched release
-		return true
-	case !h.moves && !h.last && n.kubelet.Minor == h.to.Minor: // the next hop takes it further anyway
-		return false
-	}
-	return n.kubelet != h.to || n.installed != h.to
-}
-
 func (c *comparison) validate(n *node, h hop, program kubeadm.Program) plan.Step {
-	documents := c.settingsAt(h)
+	documents := h.settings
 	check := controlplane.Validate{Program: program, Node: c.registration(n)}
 	// kedge's own flags need no trial.
 	own := settings.Documents{}.Graceful().Kubeadm().APIServer.ExtraArgs

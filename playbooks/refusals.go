@@ -132,9 +132,8 @@ func (c *comparison) checkNode(n *node) {
 		c.refusals = append(c.refusals, unsupported...)
 		return
 	}
-	c.refusals = slices.Concat(c.refusals,
-		packages.Refusals(n.name, c.wantPackages(n), n.Packages),
-		containerd.Refusals(n.name, c.wantContainerd(n), n.Containerd))
+	c.refusals = append(c.refusals, packages.Refusals(n.name, c.wantPackages(n), n.Packages)...)
+	c.refusals = append(c.refusals, containerd.Refusals(n.name, c.wantContainerd(n), n.Containerd)...)
 	if n.Joined() {
 		c.checkJoined(n)
 	} else {
@@ -153,7 +152,7 @@ func (c *comparison) checkJoined(n *node) {
 		c.refuse("cannot-change", n.Field+".addresses", replace, "%s uses %v, and cannot move to %v", n.name, n.addresses, n.Addresses)
 	case n.installed.IsZero() && !n.open:
 		c.refuse("not-packaged", n.name, "Install the kubelet, kubeadm and kubectl packages at the node's version.", "its kubelet does not come from an apt package")
-	case c.want.Kubernetes.Less(n.kubelet) && !c.want.Kubernetes.Less(c.stored.Version()) && isWorker(n):
+	case c.want.Kubernetes.Less(n.kubelet) && !c.want.Kubernetes.Less(newer(c.stored.Version(), n.server)):
 		c.refuse("downgrade", n.name, "Ask for that version, or replace the node.", "its kubelet is at %s, and the file asks for %s", n.kubelet, c.want.Kubernetes)
 	}
 }
@@ -175,8 +174,7 @@ func (c *comparison) checkNewcomer(n *node) {
 			c.refuse("bad-address", n.Field+".addresses", "Give an address of one of its own interfaces.", "%s does not have the address %s", n.name, address)
 		}
 	}
-	pods, services := c.final.Ranges()
-	for _, prefix := range slices.Concat(pods, services) {
+	for _, prefix := range slices.Concat(c.pods, c.services) {
 		if !slices.ContainsFunc(n.addresses, func(a netip.Addr) bool { return a.Is4() == prefix.Addr().Is4() }) {
 			c.refuse("bad-address", n.Field, "Give the host one, or take that family out of `network`.", "%s has no address of the same family as %s", n.name, prefix)
 			break
@@ -190,10 +188,9 @@ func (c *comparison) checkNewcomer(n *node) {
 }
 
 func (c *comparison) checkCluster() {
-	pods, services := c.final.Ranges()
-	for _, prefix := range pods {
-		if i := slices.IndexFunc(services, prefix.Overlaps); i >= 0 && !c.exists {
-			c.refuse("range-overlap", "network", "Set both network.pods and network.services, apart.", "the pod range %s overlaps the service range %s", prefix, services[i])
+	for _, prefix := range c.pods {
+		if i := slices.IndexFunc(c.services, prefix.Overlaps); i >= 0 && !c.exists {
+			c.refuse("range-overlap", "network", "Set both network.pods and network.services, apart.", "the pod range %s overlaps the service range %s", prefix, c.services[i])
 		}
 	}
 	if ca := c.want.PKI.CA; ca != nil && c.first().Kubeadm.CA.Key != "" && c.exists && pki.Summarize(ca.CertPEM).Key != c.first().Kubeadm.CA.Key {
@@ -201,9 +198,6 @@ func (c *comparison) checkCluster() {
 	}
 	if c.exists && c.stored.Kubeadm().Etcd.External != nil {
 		c.refuse("external-etcd", "", "Keep using kubeadm for this cluster.", "the cluster's etcd is external, which kedge does not manage")
-	}
-	if c.exists && len(c.stored.Cluster) == 0 {
-		c.refuse("not-kubeadm", "", "Store it again with `kubeadm init phase upload-config`.", "the cluster has no ConfigMap kube-system/kubeadm-config")
 	}
 	_, installed := c.api.Addons.Records[addons.FlannelName]
 	switch {

@@ -11,19 +11,6 @@ import (
 // applyMarker stands for a `kubeadm upgrade apply` that has stored the version and may not have finished.
 const applyMarker = "upgrade-apply"
 
-// hop is one step of the control plane's version, which the kubelets then follow.
-// The first hop only brings everything to the newest version that any server has, and may be empty.
-type hop struct {
-	from, to spec.Version
-	// moves: the control plane changes version, or has not finished doing so.
-	moves bool
-	// resumed: its checks and backup were done by an earlier run.
-	resumed bool
-	last    bool
-}
-
-func (h hop) id(step string) string { return h.to.String() + "/" + step }
-
 // route finds the hops from the cluster's version to the wanted one.
 func (c *comparison) route() {
 	want := c.want.Kubernetes
@@ -40,7 +27,10 @@ func (c *comparison) route() {
 	c.from = oldest
 	first := hop{from: oldest, to: newest, moves: oldest != newest || slices.ContainsFunc(c.servers, func(n *node) bool { return n.applyDue })}
 	pinned := c.opts.Hops
-	if open := c.operation; open != nil && !c.abandons(newest) {
+	if c.operation != nil && c.abandons(oldest, newest) {
+		c.abandoned, c.operation = c.operation, nil
+	}
+	if open := c.operation; open != nil {
 		first = hop{from: open.From, to: newer(newest, open.To), moves: true, resumed: true}
 		c.from, pinned = open.From, slices.Concat(pinned, open.Later)
 		c.note("The upgrade to %s was interrupted, and is finished first. Its backup is %s.", open.To, open.Backup)
@@ -57,7 +47,7 @@ func (c *comparison) route() {
 		}
 		c.hops, at = append(c.hops, hop{from: at, to: next, moves: true}), next
 	}
-	c.hops[len(c.hops)-1].last = true
+	c.furnishHops()
 
 	if want.Minor > c.from.Minor+1 && want.Minor > first.to.Minor {
 		var way []string
@@ -71,11 +61,18 @@ func (c *comparison) route() {
 	}
 }
 
-// abandons reports whether the open operation has left no trace, and the file now asks for something else.
-func (c *comparison) abandons(newest spec.Version) bool {
-	goal := slices.Concat([]spec.Version{c.operation.To}, c.operation.Later)
-	return newest == c.operation.From && goal[len(goal)-1] != c.want.Kubernetes &&
-		!slices.ContainsFunc(c.nodes, func(n *node) bool { return n.open })
+// abandons reports whether the open operation was overtaken by hand, or has left no trace while the file now asks for something else.
+func (c *comparison) abandons(oldest, newest spec.Version) bool {
+	untouched := newest == c.operation.From && !slices.ContainsFunc(c.nodes, func(n *node) bool { return n.open })
+	return c.operation.To.Less(oldest) || untouched && c.goal() != c.want.Kubernetes
+}
+
+// goal is the version that the open operation was checked for, or else the cluster's own.
+func (c *comparison) goal() spec.Version {
+	if c.operation == nil {
+		return c.from
+	}
+	return slices.MaxFunc(append([]spec.Version{c.operation.To}, c.operation.Later...), spec.Version.Compare)
 }
 
 func (c *comparison) checkVersion() {
@@ -150,6 +147,7 @@ func (c *comparison) require(version spec.Version) {
 func older(a, b spec.Version) spec.Version {
 	return slices.MinFunc([]spec.Version{a, b}, spec.Version.Compare)
 }
+
 func newer(a, b spec.Version) spec.Version {
 	return slices.MaxFunc([]spec.Version{a, b}, spec.Version.Compare)
 }

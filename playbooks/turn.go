@@ -25,39 +25,49 @@ type turn struct {
 	drain                  bool
 	args                   map[string]string
 	diff                   string
+	// recovers: it only closes an interrupted turn whose change is made, which may have been etcd's.
+	recovers bool
 
 	// etcdTo is set in a turn for etcd alone: to the release in etcdTag, or else to kubeadm's.
 	etcdTo, etcdTag string
 	irreversible    bool
 }
 
-// turnOf is what a node needs in this hop, if anything.
+// turnOf is the steps that a node needs in this hop, if any.
 func (r roll) turnOf(n *node) []plan.Step {
+	t := r.turn(n)
+	if !t.config && !t.pods {
+		t.recovers = !r.hop.moves && !n.held
+		return r.giveBack(t)
+	}
+	return r.take(t)
+}
+
+func (r roll) turn(n *node) turn {
 	h := r.hop
 	t := turn{node: n, hop: h, args: n.KubeletArgs}
 	if !h.last {
 		t.args = n.running.Retained(n.KubeletArgs)
 	}
-	t.packages = r.taking[n] && (n.kubelet != h.to || n.installed != h.to || n.open)
+	t.packages = h.taking[n] && (n.kubelet != h.to || n.installed != h.to || n.open)
 	newMinor := t.packages && n.kubelet.Minor != h.to.Minor
 	t.diff = kubelet.ArgsDiff(t.args, n.running)
 	if h.last && !n.kubeletStale {
 		t.diff += r.kubeletDrift(n)
 	}
 	due := h.moves || h.last // or else the next hop restarts the node anyway
-	t.config = t.packages || n.open || due && (n.kubeletStale || t.diff != "")
+	t.config = t.packages || due && (n.kubeletStale || t.diff != "")
 	// A kubelet of another minor would replace the static pods by itself, later and ungated.
-	t.pods = n.IsControlPlane() && (n.server != h.to || newMinor || n.open || due && n.podsStale)
+	t.pods = n.IsControlPlane() && (n.server != h.to || newMinor || n.open && (h.moves || n.held) || due && n.podsStale)
+	t.recovers = n.open && !h.moves && !t.config && !t.pods
+	t.config = t.config || n.open
 	t.drain = n.held && t.config || newMinor && r.podsCanLeave(n)
-	if !t.config && !t.pods {
-		return r.giveBack(t)
-	}
-	return r.take(t)
+	return t
 }
 
-// kubeletDrift shows the settings of the file that a node's kubelet does not have.
+// kubeletDrift shows the settings of the file that are stored, and that a node's kubelet does not have.
 func (c *comparison) kubeletDrift(n *node) string {
-	wanted := settings.Documents{Kubelet: c.want.Kubelet}.With(settings.Documents{Kubelet: n.Node.Kubelet}).Kubelet
+	wanted := settings.Documents{Kubelet: c.applied.Kubelet}.With(settings.Documents{Kubelet: n.Node.Kubelet}).Kubelet
 	if len(wanted) == 0 {
 		return ""
 	}
@@ -78,8 +88,8 @@ func mentions(patches map[string]string, word string) bool {
 
 // podsCanLeave is false where a drain would only stall.
 func (c *comparison) podsCanLeave(n *node) bool {
-	for name, other := range c.api.Nodes.Nodes {
-		if name != n.name && other.TakesPods(n.api) {
+	for _, name := range c.schedulable {
+		if name != n.name && c.api.Nodes.Nodes[name].TakesPods(n.api) {
 			return true
 		}
 	}
@@ -89,7 +99,8 @@ func (c *comparison) podsCanLeave(n *node) bool {
 
 // take lists a turn's steps, and moves the node on to how it stands after them.
 func (r roll) take(t turn) (steps []plan.Step) {
-	if t.etcdTo == "" && !t.open && (t.drain || t.packages) {
+	// An open turn has run its hooks, unless it was etcd's and the drain is still to come.
+	if t.drain && (!t.open || !t.held) || t.packages && !t.open {
 		steps = r.hooks(t, "before-drain", t.Hooks.BeforeDrain, false)
 	}
 	if t.drain {
@@ -113,6 +124,9 @@ func (r roll) take(t turn) (steps []plan.Step) {
 }
 
 func (t turn) id(step string) string {
+	if t.recovers {
+		return plan.Recovery + step
+	}
 	if t.etcdTo != "" {
 		return t.hop.id("etcd-" + t.etcdTo + "/" + step)
 	}
