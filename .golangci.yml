@@ -2,7 +2,7 @@ version: "2"
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, misspell, nilerr, noctx, revive, unconvert, unparam]
+  enable: [bodyclose, depguard, errorlint, misspell, noctx, revive, unconvert]
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]

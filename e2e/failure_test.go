@@ -90,16 +90,6 @@ func TestRefusalsAndGoingBack(t *testing.T) {
 		stopsEarly("image-pull", "etcd:3.5.99-0")
 		c.file.Set("kubeadm.cluster", map[string]any{})
 	})
-	c.step("a Corefile that kubeadm cannot migrate", func(c *cluster) { // adm-06
-		image := c.kubectl("-n kube-system get deployment coredns -o jsonpath={..image}")
-		c.kubectl("-n kube-system rollout pause deployment coredns")
-		c.kubectl("-n kube-system set image deployment/coredns coredns=%s", strings.Replace(image, ":v1.11", ":v0.11", 1))
-		result := c.try(nil, allow...)
-		c.kubectl("-n kube-system set image deployment/coredns coredns=%s", image)
-		c.kubectl("-n kube-system rollout resume deployment coredns")
-		c.fails(result, "failed", "preflight", "CoreDNS")
-		c.contains(c.kubectl("get --raw /version"), lab.OldVersion)
-	})
 	c.step("an API server that cannot start is put back", func(c *cluster) {
 		c.on(11, "crictl stop -t 30 $(crictl ps -q --name kube-apiserver)") // which forgets the deprecated call
 		c.until(11, adminKubectl+"get --raw /readyz")
@@ -259,6 +249,52 @@ func TestInterruptedRollout(t *testing.T) {
 		c.apply()
 		c.until(11, adminKubectl+"get nodes -o jsonpath={..capacity.pods} | grep -x '99 99 99 99 99 99'")
 		c.isSettledAt(lab.NewVersion)
+	})
+}
+
+// TestUnusualSingleNode upgrades a cluster that departs from kubeadm's own in the ways that trip kubeadm up.
+func TestUnusualSingleNode(t *testing.T) {
+	inSuite(t, "e2e")
+	c := newCluster(t, 1, 0)
+	c.apply()
+	c.deployWeb(2, "minAvailable: 1") // drain-04
+	image := c.kubectl("-n kube-system get deployment coredns -o jsonpath={..image}")
+	c.on(11, "ctr -n k8s.io images tag %[1]s %[1]s-100", image)
+	c.kubectl("-n kube-system set image deployment/coredns coredns=%s-100", image)
+	c.kubectl("-n kube-system rollout status deployment/coredns")
+	c.kubectl("-n kube-system delete daemonset/kube-proxy configmap/kube-proxy") // its rules stay
+	c.file.Set("kubernetes", lab.NewVersion)
+	delete(c.file["kubeadm"].(map[string]any), "kubeProxy")
+
+	c.step("a CoreDNS that kubeadm cannot migrate", func(c *cluster) { // adm-06
+		c.fails(c.try(nil), "coredns-migration", "dns.disabled")
+		c.contains(c.kubectl("get --raw /version"), lab.OldVersion)
+		c.file.Set("kubeadm.cluster.dns.disabled", true)
+	})
+	c.step("a health-check Job that cannot run at first", func(c *cluster) { // adm-05
+		c.kubectl("taint node h11 busy:NoSchedule")
+		var said string
+		result := c.succeeds(c.try(func(event plan.Event, _ *os.Process) {
+			if event.Type == plan.StepWaiting && strings.HasSuffix(event.Step, "/preflight") && said == "" {
+				said = event.Text
+				c.kubectl("taint node h11 busy-")
+			}
+		}))
+		c.contains(said, "untolerated taint")
+		c.contains(strings.Join(result.plan.Notes, "\n"), "h11 is not drained")
+	})
+	c.step("kube-proxy stays away, and CoreDNS as it was", func(c *cluster) { // invariant 4
+		c.contains(c.kubectl("get --raw /version"), lab.NewVersion)
+		c.equal("DaemonSets", c.kubectl("-n kube-system get daemonsets -o name"), "")
+		c.equal("CoreDNS", c.kubectl("-n kube-system get deployment coredns -o jsonpath={..image}"), image+"-100")
+		c.appliesNothing()
+	})
+	c.step("etcd is never started over an empty folder", func(c *cluster) { // invariant 8
+		c.on(11, "mount -t tmpfs tmpfs /var/lib/etcd") // the running member keeps its own view
+		c.file.Set("kubeadm.cluster.scheduler.extraArgs", flags("v", "2"))
+		before := c.on(11, "pgrep -x etcd")
+		c.fails(c.try(nil), "etcd-empty", "/var/lib/etcd")
+		c.equal("etcd's process", c.on(11, "pgrep -x etcd"), before)
 	})
 }
 

@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	// OldVersion and NewVersion are the Kubernetes versions that a lab serves by default.
-	OldVersion, NewVersion = "1.31.4", "1.32.3"
+	// OldVersion is the older of the two Kubernetes versions that a lab serves by default.
+	OldVersion = "1.31.4"
+	// NewVersion is the newer.
+	NewVersion = "1.32.3"
 	// DefaultSuite is Debian 12.
 	DefaultSuite = "bookworm"
 )

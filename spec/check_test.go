@@ -12,7 +12,7 @@ var shapeMistakes = []mistake{
 	{"[a]", "", "expected a mapping"},
 	{header, "controlPlane", "required"},
 	{"name: a\nkubernets: 1.32.3\ncontrolPlane: {hosts: [a]}", "kubernets", "did you mean kubernetes?"},
-	{"nmae: a\nkubernetes: 1.32.3\ncontrolPlane: {hosts: [a]}", "nmae", "did you mean name?"},
+	{"naem: a\nkubernetes: 1.32.3\ncontrolPlane: {hosts: [a]}", "naem", "did you mean name?"},
 	{strings.Replace(minimal, "1.32.3", "1.30", 1), "kubernetes", `"1.30" is not a full version`},
 	{strings.Replace(minimal, "1.32.3", "1.32.3-rc.1", 1), "kubernetes", "X.Y.Z"},
 	{minimal + "apiVersion: kedge/v2", "apiVersion", "use kedge/v1"},

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"kedge/plan"
 	"kedge/remote"
 )
@@ -55,6 +57,9 @@ func (p Program) hasPhases() bool { return p.Version.Minor >= 32 }
 
 func (p Program) upgrade(ignore []string, args ...string) plan.Action {
 	command := append([]string{p.Path, "upgrade"}, args...)
+	if leftAlone, _, _ := unstructured.NestedBool(p.Cluster, "dns", "disabled"); leftAlone {
+		ignore = append(ignore, "CoreDNSUnsupportedPlugins", "CoreDNSMigration")
+	}
 	if ignore = slices.Concat(p.IgnorePreflight, ignore); slices.Contains(ignore, "all") {
 		ignore = []string{"all"} // kubeadm refuses any other name beside it
 	}

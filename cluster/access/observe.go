@@ -67,7 +67,7 @@ func refreshedCopy(ctx context.Context, host *remote.Host) (file remote.File, ch
 	}
 	admin, err := pki.ParseKubeconfig(files[kubeadm.AdminConf].Data)
 	if err != nil {
-		return file, false, nil //nolint:nilerr // with no admin.conf, nothing is a copy of it
+		return file, false, nil // with no admin.conf, nothing is a copy of it
 	}
 	file = files[own]
 	file.Data = pki.RefreshCopy(file.Data, admin)

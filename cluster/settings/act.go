@@ -24,7 +24,7 @@ func (s store) Do(ctx context.Context, env plan.Env) error {
 	if err != nil {
 		return err
 	}
-	changed := []bool{s.ControlPlane, s.Change.Kubelet, s.Change.Proxy}
+	changed := []bool{s.Change.Cluster, s.Change.Kubelet, s.Change.Proxy}
 	for i, place := range s.places() {
 		if !changed[i] {
 			continue

@@ -96,6 +96,7 @@ func joined(ranges []netip.Prefix) string {
 
 // Change is the difference between two sets of documents.
 type Change struct {
+	Cluster                      bool // kubeadm's document changes, which restarts nothing if only its `dns` does
 	ControlPlane, Kubelet, Proxy bool // what must restart
 	Diff                         string
 }
@@ -106,13 +107,14 @@ func Compare(before, after Documents) Change {
 	delete(before.Cluster, "kubernetesVersion")
 	delete(after.Cluster, "kubernetesVersion")
 	changed := text(before.Cluster) != text(after.Cluster)
+	restarts := !reflect.DeepEqual(overlay(before.Cluster, spec.Object{"dns": nil}), overlay(after.Cluster, spec.Object{"dns": nil}))
 	cluster := plan.Diff("kubeadm.cluster", text(hideVariables(before.Cluster)), text(hideVariables(after.Cluster)))
 	if changed && cluster == "" {
 		cluster = " kubeadm.cluster\n+ a new value in extraEnvs\n"
 	}
 	kubelet := plan.Diff("kubelet", text(before.Kubelet), text(after.Kubelet))
 	proxy := plan.Diff("kubeadm.kubeProxy", text(before.Proxy), text(after.Proxy))
-	return Change{ControlPlane: cluster != "", Kubelet: kubelet != "", Proxy: proxy != "", Diff: cluster + kubelet + proxy}
+	return Change{Cluster: changed, ControlPlane: restarts, Kubelet: kubelet != "", Proxy: proxy != "", Diff: cluster + kubelet + proxy}
 }
 
 // hideVariables blanks the values of extraEnvs, which is where passwords go.
@@ -144,7 +146,7 @@ func Store(id string, change Change, documents, appliedBefore, applied Documents
 	}}
 }
 
-// ProxyMarker, on a control plane, says that kube-proxy has not restarted since its configuration changed.
+// ProxyMarker is set on a control plane, and says that kube-proxy has not restarted since its configuration changed.
 const ProxyMarker = "kube-proxy"
 
 // RestartProxy rolls kube-proxy onto its stored configuration.
@@ -177,7 +179,7 @@ func Refusals(want spec.Cluster, before, after Documents) (problems []plan.Probl
 	normalHave, normalWanted := convert[spec.Object](have), convert[spec.Object](wanted)
 	for _, path := range []string{
 		"apiServer.certSANs", "etcd.local.serverCertSANs", "etcd.local.peerCertSANs", "etcd.local.dataDir",
-		"encryptionAlgorithm", "caCertificateValidityPeriod", "imageRepository", "dns", "proxy",
+		"encryptionAlgorithm", "caCertificateValidityPeriod", "imageRepository", "dns.imageRepository", "dns.imageTag", "proxy",
 	} {
 		from, _, _ := unstructured.NestedFieldNoCopy(normalHave, strings.Split(path, ".")...)
 		to, _, _ := unstructured.NestedFieldNoCopy(normalWanted, strings.Split(path, ".")...)

@@ -12,8 +12,10 @@ import (
 const (
 	// Gateway is the lab's own address, where hosts find every service.
 	Gateway = "10.77.0.1"
-	// WebAddress serves the apt repositories, and RegistryAddress the images.
-	WebAddress, RegistryAddress = Gateway + ":8080", Gateway + ":5000"
+	// WebAddress serves the apt repositories.
+	WebAddress = Gateway + ":8080"
+	// RegistryAddress serves the images.
+	RegistryAddress = Gateway + ":5000"
 	// BalancerAddress leads to the API servers.
 	BalancerAddress = Gateway + ":6443"
 	// User logs in to hosts, and has passwordless sudo.
