@@ -42,7 +42,7 @@ func newCluster(t testing.TB, controlPlanes, workers int, versions ...string) *c
 		must(t, l.Down(context.Background()))
 	})
 	must(t, l.Start(t.Context(), c.hosts()...))
-	c.file = l.ClusterFile(lab.OldVersion, c.controlPlanes, c.workers)
+	c.file = l.ClusterFile(lab.OldVersion, c.controlPlanes, c.workers).Set("drain.timeout", "2m") // so that a stuck test ends soon
 	return c
 }
 

@@ -68,7 +68,7 @@ func TestRefusalsAndGoingBack(t *testing.T) {
 	allow := []string{"--allow", "removed-api=flowschemas.v1beta3.flowcontrol.apiserver.k8s.io"}
 
 	c.step("a full disk", func(c *cluster) { // host-11
-		c.on(22, "mkdir /tmp/lib; mount --rbind /var/lib /tmp/lib; mount --make-rprivate /tmp/lib")
+		c.on(22, "mkdir /tmp/lib; mount --bind /var/lib /tmp/lib; mount --make-rprivate /tmp/lib")
 		c.on(22, `mount -t tmpfs -o size=20m tmpfs /var/lib; cd /tmp/lib; for name in *; do ln -s /tmp/lib/$name /var/lib; done`)
 		refused := c.plan()
 		c.on(22, "umount -l /var/lib")

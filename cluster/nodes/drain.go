@@ -79,8 +79,10 @@ func (d Drain) Do(ctx context.Context, env plan.Env) error {
 
 // mayLose also guards pods that were made after the plan.
 func (d Drain) mayLose(pod corev1.Pod) drain.PodDeleteStatus {
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	if !isBare(&pod) || finished || pod.DeletionTimestamp != nil || slices.Contains(d.Lose, nameOf(&pod)) {
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return drain.MakePodDeleteStatusSkip() // it runs nothing, and its logs may be wanted
+	}
+	if !isBare(&pod) || pod.DeletionTimestamp != nil || slices.Contains(d.Lose, nameOf(&pod)) {
 		return drain.MakePodDeleteStatusOkay()
 	}
 	return drain.MakePodDeleteStatusWithError("pods that have no controller and would be lost")
