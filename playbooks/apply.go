@@ -92,7 +92,11 @@ func addonsAfter(c *comparison) []plan.Stage {
 
 func label(c *comparison) []plan.Stage {
 	return []plan.Stage{c.each("Label nodes", apiWindow, c.scope(), func(n *node) []plan.Step {
-		return nodes.Label(n.name, n.Labels, n.Taints, n.api)
+		steps := nodes.Label(n.name, n.Labels, n.Taints, n.api)
+		if slices.ContainsFunc(steps, disrupts) { // a NoExecute taint costs what a drain does
+			c.drained = append(c.drained, n)
+		}
+		return steps
 	})}
 }
 

@@ -2,6 +2,7 @@ package playbooks
 
 import (
 	"kedge/agent/kubeadm"
+	"kedge/agent/kubelet"
 	"kedge/cluster/access"
 	"kedge/cluster/controlplane"
 	"kedge/plan"
@@ -55,6 +56,9 @@ func (r roll) kubeadmSwap(n *node) []plan.Step {
 	if r.stored.Version() != h.to {
 		step.Reason, step.Do, step.Marker = "replace the static pods with kubeadm upgrade apply", r.program(n).UpgradeCluster(false), applyMarker
 		r.stored.Cluster, n.applyDue = kubeadm.AtVersion(r.stored.Cluster, h.to), false
+	}
+	if n.open && n.server != h.to { // from a roll of etcd, whose kept files this gate outdates
+		step.Then, n.open = plan.Sequence{step.Then, plan.Unmark(kubelet.TurnMarker)}, false
 	}
 	step.Do = plan.Sequence{plan.Await{Gate: controlplane.OthersHealthy{Name: n.name, Members: names(r.servers)}}, step.Do}
 	n.server, n.podsStale, r.serversRestart = h.to, false, true

@@ -69,7 +69,7 @@ func (c *comparison) kubeletEdits(n *node) []string {
 	if n.Markers[kubelet.ConfigMarker] || n.Markers[kubelet.TurnMarker] || !n.rewritten {
 		return nil
 	}
-	own := maps.Clone(n.observed.Kubelet.Config)
+	own := maps.Clone(n.Kubelet.Config)
 	// kubeadm sets these for each node.
 	delete(own, "containerRuntimeEndpoint")
 	if own["resolvConf"] == "/run/systemd/resolve/resolv.conf" {

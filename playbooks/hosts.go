@@ -100,7 +100,7 @@ func (c *comparison) install(n *node) []plan.Step {
 		system.Files(c.wantSystem(n), n.System, n.Markers),
 		harmless(containerd.Plan(c.wantContainerd(n), n.Containerd, n.Markers)),
 		kubeadm.Patches(c.patches(n), n.Kubeadm),
-		kubelet.Args(n.KubeletArgs, n.observed.Kubelet),
+		kubelet.Args(n.KubeletArgs, n.Kubelet),
 		[]plan.Step{{ID: "pull", Reason: "pull the images", Do: pull}},
 	)
 }

@@ -37,7 +37,7 @@ func (c *comparison) preflight() {
 
 	existing := where(c.nodes, (*node).Serves)
 	grows := c.exists && len(c.servers) > len(existing) && !slices.ContainsFunc(c.servers, func(n *node) bool { return n.Markers[kubeadm.JoinMarker] })
-	if len(c.restarted) == 0 && !grows {
+	if len(c.restarted) == 0 && len(c.drained) == 0 && !grows {
 		return
 	}
 	if c.have.Health == nil {
@@ -186,7 +186,7 @@ func (c *comparison) checkKubeletFlags(n *node, series string, m minor) {
 		return
 	}
 	for _, file := range []string{kubelet.FlagsFile, kubelet.DefaultsFile} {
-		for _, flag := range n.observed.Kubelet.Flags[file] {
+		for _, flag := range n.Kubelet.Flags[file] {
 			if removed(m.kubeletFlags, kubelet.FlagName(flag)) {
 				c.refuse("removed-flag", n.name, "Take it out of that file.", "%s has --%s, which the kubelet has not from %s", file, kubelet.FlagName(flag), series)
 			}

@@ -78,7 +78,7 @@ func (c *comparison) validate(n *node, h hop, program kubeadm.Program) plan.Step
 	configs := []spec.Object{documents.Kubelet, documents.Proxy}
 	for _, other := range c.scope() {
 		configs = append(configs, other.Node.Kubelet)
-		flags := slices.Concat(slices.Collect(maps.Values(other.observed.Kubelet.Flags))...)
+		flags := slices.Concat(slices.Collect(maps.Values(other.Kubelet.Flags))...)
 		for _, flag := range append(flags, "--feature-gates="+other.KubeletArgs["feature-gates"]) {
 			if gates, ok := strings.CutPrefix(flag, "--feature-gates="); ok && gates != "" && h.last {
 				check.Gates = append(check.Gates, strings.Split(gates, ",")...)

@@ -223,6 +223,8 @@ func (b beat) do(action plan.Action) {
 		b.staged[b.name] = a
 	case kubelet.UseLocalServer:
 		b.remember(b.name, "uses its own server")
+	case controlplane.Preflight:
+		b.do(a.CheckCluster())
 	case kubelet.Restart:
 		b.restart(a)
 	case nodes.Hook:

@@ -79,7 +79,7 @@ func (r roll) begin() []plan.Stage {
 	check := r.each("Check for "+h.to.String(), apiWindow, where(r.scope(), (*node).Joined), func(n *node) []plan.Step {
 		step := plan.Step{ID: h.id("preflight"), Reason: "run kubeadm's preflight checks", Do: r.program(n).CheckNode()}
 		if n == lead {
-			step.Do = r.program(n).CheckCluster()
+			step.Do = controlplane.Preflight{Program: r.kubeadm(r.program(n).Path, h.to, h.settings)}
 		}
 		if step.Do == nil || !r.hop.taking[n] {
 			return nil
@@ -186,7 +186,7 @@ func (r roll) end() (stages []plan.Stage) {
 		return stages
 	}
 	gate := plan.All{rolled}
-	if r.api.DNS.Ready || h.resumed && r.api.DNS.Runs && r.anyReady() {
+	if !r.stored.Kubeadm().DNS.Disabled && (r.api.DNS.Ready || h.resumed && r.anyReady()) {
 		gate = append(gate, dns.Rolled{})
 	}
 	return append(stages,
