@@ -49,14 +49,14 @@ func (h Host) ensureDisk(ctx context.Context) error {
 	if err := artifact.GenerateSSHKey(ctx, hostKey); err != nil {
 		return err
 	}
-	if err := recordHostKey(ctx, h.Address(), hostKey+".pub"); err != nil {
+	if err := recordHostKey(ctx, h.Address()+","+h.Address6(), hostKey+".pub"); err != nil {
 		return err
 	}
 	return os.Rename(partial, root)
 }
 
-// recordHostKey replaces an address's line in known_hosts, without a reader ever seeing half a file.
-func recordHostKey(ctx context.Context, address, publicKeyFile string) error {
+// recordHostKey replaces a host's line in known_hosts, without a reader ever seeing half a file.
+func recordHostKey(ctx context.Context, addresses, publicKeyFile string) error {
 	key, err := os.ReadFile(publicKeyFile)
 	if err != nil {
 		return err
@@ -67,9 +67,9 @@ func recordHostKey(ctx context.Context, address, publicKeyFile string) error {
 			return err
 		}
 		lines := slices.DeleteFunc(slices.Collect(strings.Lines(string(known))), func(line string) bool {
-			return strings.HasPrefix(line, address+" ")
+			return strings.HasPrefix(line, addresses+" ")
 		})
-		lines = append(lines, address+" "+string(key))
+		lines = append(lines, addresses+" "+string(key))
 		if err := os.WriteFile(knownHostsFile+".new", []byte(strings.Join(lines, "")), 0o644); err != nil {
 			return err
 		}

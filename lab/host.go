@@ -47,6 +47,9 @@ func (h Host) Name() string { return fmt.Sprintf("h%d", h.number) }
 // Address returns the host's IP address.
 func (h Host) Address() string { return fmt.Sprintf("10.77.0.%d", h.number) }
 
+// Address6 returns the host's IPv6 address, which ends in the same digits.
+func (h Host) Address6() string { return fmt.Sprint(prefix6, h.number) }
+
 // Boot starts the host from its disk, or from a fresh one if it has none, and returns once it can be logged in to.
 // It leaves a running host alone.
 func (h Host) Boot(ctx context.Context) error {

@@ -20,6 +20,9 @@ import (
 const (
 	labNamespace = "kedge-lab"
 	bridge       = "br0"
+	// Gateway6 is the lab's own IPv6 address. It has the repositories, the registry and the resolver too.
+	Gateway6 = prefix6 + "1"
+	prefix6  = "fd77::"
 )
 
 // Command returns a command that runs on the lab's network. Its process is the program itself, so signals reach it.
@@ -86,6 +89,8 @@ func createNetwork(ctx context.Context) error {
 		"link set lo up",
 		"link add "+bridge+" address "+macAddress(1)+" type bridge",
 		"address add "+artifact.Gateway+"/24 dev "+bridge,
+		"address add "+Gateway6+"/64 dev "+bridge+" nodad",
+		"address add fe80::1/64 dev "+bridge+" nodad", // the source of router advertisements
 		"link set "+bridge+" up")
 }
 
@@ -104,8 +109,10 @@ func plugIn(ctx context.Context, h Host) error {
 	return ip(ctx, namespace,
 		"link set lo up",
 		"address add "+h.Address()+"/24 dev eth0",
+		"address add "+h.Address6()+"/64 dev eth0 nodad",
 		"link set eth0 up",
-		"route add default via "+artifact.Gateway)
+		"route add default via "+artifact.Gateway,
+		"route add default via "+Gateway6)
 }
 
 func unplug(ctx context.Context, host string) error {

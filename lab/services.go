@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"kedge/lab/internal/artifact"
@@ -43,7 +44,7 @@ func (l *Lab) startServices(ctx context.Context, set artifact.Set) error {
 	}{
 		{balancerService, set.Balancer, []string{Endpoint}},
 		{resolverService, []string{set.CoreDNS, "-conf", corefile}, []string{artifact.Gateway + ":53"}},
-		{webService, []string{set.Server, site, artifact.WebAddress, artifact.RegistryAddress}, []string{artifact.WebAddress, artifact.RegistryAddress}},
+		{webService, []string{set.Server, site, anyAddress(artifact.WebAddress), anyAddress(artifact.RegistryAddress)}, []string{artifact.WebAddress, artifact.RegistryAddress}},
 	} {
 		daemon := service(s.name)
 		if err := daemon.Start(l.Command(context.WithoutCancel(ctx), s.command[0], s.command[1:]...)); err != nil {
@@ -63,6 +64,9 @@ func (l *Lab) startServices(ctx context.Context, set artifact.Set) error {
 	}
 	return nil
 }
+
+// anyAddress is the same port on all the lab's addresses, of either family.
+func anyAddress(address string) string { return strings.TrimPrefix(address, artifact.Gateway) }
 
 // servicesRunning asks the service that starts last.
 func servicesRunning() bool { return service(webService).Running() }
