@@ -1,9 +1,11 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"kedge/plan"
+	"kedge/playbooks"
 	"kedge/spec"
 )
 
@@ -48,15 +51,28 @@ func Apply(ctx context.Context, want spec.Cluster, opts Options, operator Operat
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	sources := s.loadSources(ctx)
+	unplanned := Proposal{Cluster: want.Name, To: want.Kubernetes}
+	booting := boot{session: s, began: time.Now(), emit: emit, stop: stop}
+	controlPlanes, workers := s.roles()
+	// Ahead of the lock, which a reboot would clear.
+	if err := booting.settle(ctx, controlPlanes, true); err != nil {
+		return unplanned, err
+	}
+	if slices.ContainsFunc(controlPlanes, func(i int) bool { return s.refusal(i) != nil }) {
+		return refusedUnlocked(ctx, s, sources)
+	}
 	held, err := s.lock(ctx, cancel)
 	if err != nil {
-		return Proposal{Cluster: want.Name, To: want.Kubernetes}, err
+		return unplanned, err
 	}
 	defer held.release()
+	if err := booting.settle(ctx, workers, false); err != nil {
+		return unplanned, err
+	}
 	s.awaitUnits(ctx, emit)
 
 	for recovered := false; ; recovered = true {
-		proposal, _, err := s.propose(ctx, sources)
+		proposal, err := booting.propose(ctx, sources)
 		switch {
 		case err != nil:
 			return proposal, err
@@ -87,6 +103,12 @@ func Apply(ctx context.Context, want spec.Cluster, opts Options, operator Operat
 		}
 		return proposal, skipped(proposal)
 	}
+}
+
+// refusedUnlocked reports a control plane that cannot be used, which every plan refuses, with all else that is wrong.
+func refusedUnlocked(ctx context.Context, s *session, sources playbooks.Facts) (Proposal, error) {
+	proposal, _, err := s.propose(ctx, sources)
+	return proposal, cmp.Or(err, ErrRefused)
 }
 
 func skipped(proposal Proposal) error {

@@ -27,6 +27,7 @@ type Options struct {
 	Saved  *SavedPlan      // the only steps that may run, if not nil
 	Prompt remote.Prompter // nil without a terminal
 	Log    io.Writer       // commands and their output; may be nil
+	Wait   time.Duration   // how long an apply gives a host to boot
 	Who    string          // user@machine, for the lock and the record
 }
 
@@ -65,11 +66,17 @@ func newSession(want spec.Cluster, opts Options) *session {
 func (s *session) close() { _ = s.pool.Close() }
 
 func (s *session) remember(host int, err error) {
-	if errors.As(err, new(*remote.Error)) {
+	if errors.As(err, new(*remote.Error)) || errors.As(err, new(plan.Problem)) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.refused[host] = err
 	}
+}
+
+func (s *session) forget(host int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.refused, host)
 }
 
 func (s *session) refusal(host int) error {

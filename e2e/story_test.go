@@ -121,7 +121,7 @@ func TestSingleNode(t *testing.T) {
 			"kubernets":         c.lab.ClusterFile(lab.OldVersion, []int{11}, nil).Set("kubernets", "x"),
 		} {
 			c.file = file
-			if result := c.try(nil); result.ok || len(result.problems) != 1 || !hasProblem(result.problems, result.problems[0].Name, words) {
+			if result := c.try(nil, "--wait", "1s"); result.ok || len(result.problems) != 1 || !hasProblem(result.problems, result.problems[0].Name, words) {
 				c.Errorf("want one message with %q, got %+v", words, result.problems)
 			}
 		}

@@ -15,6 +15,7 @@ import (
 type Kubeconfig struct {
 	Cluster, User string
 	Server        string
+	ServerName    string // to expect in its certificate, if not its address
 	CA            []byte
 	Client        Pair
 	Token         string
@@ -42,7 +43,7 @@ func ParseKubeconfig(data []byte) (Kubeconfig, error) {
 func (k Kubeconfig) Bytes() ([]byte, error) {
 	current := k.User + "@" + k.Cluster
 	return clientcmd.Write(api.Config{
-		Clusters:       map[string]*api.Cluster{k.Cluster: {Server: k.Server, CertificateAuthorityData: k.CA}},
+		Clusters:       map[string]*api.Cluster{k.Cluster: {Server: k.Server, TLSServerName: k.ServerName, CertificateAuthorityData: k.CA}},
 		AuthInfos:      map[string]*api.AuthInfo{k.User: {ClientCertificateData: k.Client.Cert, ClientKeyData: k.Client.Key, Token: k.Token}},
 		Contexts:       map[string]*api.Context{current: {Cluster: k.Cluster, AuthInfo: k.User}},
 		CurrentContext: current,

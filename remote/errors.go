@@ -17,7 +17,8 @@ var (
 	errClosed = errors.New("the SSH connections have been closed")
 )
 
-const nameUnreachable = "unreachable"
+// NameUnreachable names the Error of a host that does not answer.
+const NameUnreachable = "unreachable"
 
 // Error says why a host cannot be used.
 type Error struct{ Name, Cause, Remedy string }
@@ -25,11 +26,11 @@ type Error struct{ Name, Cause, Remedy string }
 func (e *Error) Error() string { return e.Cause + "; " + e.Remedy }
 
 // Is makes an error named "unreachable" match ErrUnreachable.
-func (e *Error) Is(target error) bool { return target == ErrUnreachable && e.Name == nameUnreachable }
+func (e *Error) Is(target error) bool { return target == ErrUnreachable && e.Name == NameUnreachable }
 
 func unreachable(who string, why any) *Error {
 	return &Error{
-		Name:   nameUnreachable,
+		Name:   NameUnreachable,
 		Cause:  fmt.Sprintf("cannot reach %s: %v", who, why),
 		Remedy: "check that it is up and that its address and SSH port are right",
 	}

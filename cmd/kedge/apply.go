@@ -36,11 +36,15 @@ Either way, the same command goes on from there, on this machine or another.`,
 	command.Flags().BoolVarP(&flags.yes, "yes", "y", false, "run the plan without asking")
 	command.Flags().StringVar(&flags.plan, "plan", "", "run what is left of the plan saved in `FILE`")
 	command.Flags().StringVar(&flags.log, "log", "", "append command output to `FILE` (default: a new file in the user's cache)")
+	command.Flags().DurationVar(&flags.opts.Wait, "wait", controller.DefaultWait, "give a host that is still booting this `DURATION` to answer")
 	c.addPlanFlags(command, &flags.opts)
 	return command
 }
 
 func (c *cli) apply(ctx context.Context, flags applyFlags) error {
+	if flags.opts.Wait < 0 {
+		return plan.Problem{Name: "usage", Where: "--wait", Cause: "a wait cannot be negative", Remedy: "Give a time such as 90s or 5m, or 0 for none."}
+	}
 	want, err := c.load()
 	if err != nil {
 		return err

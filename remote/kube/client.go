@@ -17,8 +17,8 @@ import (
 // FieldManager is the name under which kedge writes objects.
 const FieldManager = "kedge"
 
-// serverName is in every API server's certificate, whatever its address.
-const serverName = "kubernetes"
+// ServerName is in every API server's certificate, whatever its address.
+const ServerName = "kubernetes"
 
 const requestTimeout = 40 * time.Second
 
@@ -55,7 +55,7 @@ func Connect(kubeconfig []byte, servers ...Dial) (*Client, error) {
 	}
 	// Only embedded data is used: a path or a plugin named by a host must not be opened here.
 	tlsConfig, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
-		ServerName: serverName, CAData: config.CAData, CertData: config.CertData, KeyData: config.KeyData,
+		ServerName: ServerName, CAData: config.CAData, CertData: config.CertData, KeyData: config.KeyData,
 	}})
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
@@ -72,7 +72,7 @@ func Connect(kubeconfig []byte, servers ...Dial) (*Client, error) {
 		})
 	}
 	return NewClient(&rest.Config{
-		Host:           "https://" + serverName,
+		Host:           "https://" + ServerName,
 		Transport:      transport,
 		UserAgent:      FieldManager,
 		Timeout:        requestTimeout,

@@ -35,7 +35,7 @@ func must[T any](value T, err error) T {
 }
 
 func identity(t *testing.T) (ca []byte, config *tls.Config) {
-	ca, key, err := cert.GenerateSelfSignedCertKey(serverName, nil, []string{"localhost"})
+	ca, key, err := cert.GenerateSelfSignedCertKey(ServerName, nil, []string{"localhost"})
 	if err != nil {
 		t.Fatal(err)
 	}
