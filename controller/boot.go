@@ -82,8 +82,8 @@ func (b boot) ask(ctx context.Context, i int) error {
 
 // awaited says what an error is worth waiting for, and for how long in all.
 func (b boot) awaited(err error, patient bool) (what string, limit time.Duration) {
-	switch problem, _ := errors.AsType[plan.Problem](err); {
-	case problem.Name == system.CloudInitRunning:
+	switch {
+	case errors.As(err, new(plan.Problem)): // the only one that ask has
 		return "cloud-init to finish", cloudInitFactor * b.opts.Wait
 	case patient && (errors.Is(err, remote.ErrUnreachable) || errors.Is(err, remote.ErrLost)):
 		return "the host to answer over SSH", b.opts.Wait

@@ -44,16 +44,21 @@ func (p *Pool) connect(life context.Context, h *hop) (*connection, error) {
 	}
 	defer t.handshakes.free()
 
-	// Past MaxStartups sshd hangs up on newcomers at random, so only that is tried again.
+	// Past MaxStartups sshd hangs up on newcomers at random, so only that is tried again, by one host at a time.
 	deadline := time.Now().Add(h.connectTimeout())
+	inTime, cancel := context.WithDeadline(life, deadline)
+	defer cancel()
 	for try := 1; ; try++ {
 		c, err := p.handshake(life, h, t, deadline)
+		if try > 1 {
+			t.retries.free()
+		}
 		dropped, ok := errors.AsType[hangUp](err)
 		if !ok {
 			return c, err
 		}
 		wait := time.Duration(try) * (100*time.Millisecond + rand.N(200*time.Millisecond))
-		if try == handshakeTries || time.Until(deadline) < wait || pause(life, wait) != nil {
+		if try == handshakeTries || pause(inTime, wait) != nil || t.retries.take(inTime) != nil {
 			return nil, unreachable(h.name, dropped.error)
 		}
 	}

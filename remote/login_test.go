@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-func TestNoisyLoginWithSudo(t *testing.T) {
+func TestNoisyLoginWithSudo(t *testing.T) { // ssh-09
 	t.Parallel()
 	s := startServer(t, setup{files: map[string]string{".bashrc": "echo Welcome; printf 'no newline'; printf oops >&2; umask 077; export LC_ALL=POSIX PATH=/usr/bin NOISE=1"}})
 	h := s.pool().Host(Target{Destination: "ops@" + s.address})
@@ -36,7 +36,7 @@ func TestIPv6(t *testing.T) {
 	equal(t, login.Address.String(), "::1")
 }
 
-func TestSudoPassword(t *testing.T) {
+func TestSudoPassword(t *testing.T) { // ssh-07
 	t.Parallel()
 	s := startServer(t, setup{sudoers: "ops ALL=(ALL) ALL"})
 	refused(t, s.host(asOps), "sudo-password", "needs a password")
@@ -53,7 +53,7 @@ func TestSudoPassword(t *testing.T) {
 	refused(t, s.host(asOps, func(o *Options) { o.SudoPassword = "wrong" }), "sudo-password", "refused the password")
 }
 
-func TestAccountsThatCannotBeUsed(t *testing.T) {
+func TestAccountsThatCannotBeUsed(t *testing.T) { // ssh-06, ssh-12
 	t.Parallel()
 	for name, set := range map[string]setup{
 		"sudo-tty":         {sudoers: "Defaults requiretty\nops ALL=(ALL) NOPASSWD: ALL"},
@@ -201,7 +201,7 @@ func TestHostKeys(t *testing.T) {
 	refused(t, s.host(func(o *Options) { o.HostKeyPolicy = policyStrict }), "host-key-unknown")
 }
 
-func TestOnlyOneKindOfHostKeyIsKnown(t *testing.T) {
+func TestOnlyOneKindOfHostKeyIsKnown(t *testing.T) { // ssh-01
 	t.Parallel()
 	key := t.TempDir() + "/ecdsa"
 	if exec.CommandContext(t.Context(), "ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", key).Run() != nil {
@@ -214,7 +214,7 @@ func TestOnlyOneKindOfHostKeyIsKnown(t *testing.T) {
 	}
 }
 
-func TestOneConnectionToEachBastion(t *testing.T) {
+func TestOneConnectionToEachBastion(t *testing.T) { // ssh-04
 	t.Parallel()
 	outer, inner, s := startServer(t, setup{sshd: "MaxStartups 2"}), startServer(t, setup{sshd: "MaxStartups 2"}), startServer(t, setup{})
 	s.configure(fmt.Sprintf("Host node*\nProxyJump outer,root@%s\nPort %s\nHost outer\nPort %s\nUser ops\nHost *\nHostName 127.0.0.1\nIdentityFile %s\nIdentityFile %s",
@@ -259,4 +259,21 @@ func TestProxyCommand(t *testing.T) {
 		"Host node\nHostName 127.0.0.1\nProxyCommand ssh -F DIR/ssh_config -i DIR/id -o StrictHostKeyChecking=accept-new -p %p -W %h:%p %r@%h")
 	works(t, s.pool().Host(Target{Destination: "node:" + s.port()}))
 	refused(t, s.pool().Host(Target{Destination: "broken"}), "unreachable", "no way to broken")
+}
+
+// Each ProxyCommand makes a connection of its own to the bastion, which kedge cannot share.
+func TestProxyCommandsPastMaxStartups(t *testing.T) { // ssh-04
+	t.Parallel()
+	bastion, s := startServer(t, setup{sshd: "MaxStartups 2"}), startServer(t, setup{})
+	s.configure(fmt.Sprintf("Host node*\nHostName 127.0.0.1\nPort %s\nProxyCommand ssh -F DIR/ssh_config -i %s -o StrictHostKeyChecking=accept-new -p %s -W %%h:%%p root@%%h",
+		s.port(), bastion.key, bastion.port()))
+	p := s.pool()
+	var group errgroup.Group
+	for i := range 12 {
+		group.Go(func() error {
+			_, err := p.Host(Target{Destination: fmt.Sprint("node", i)}).Login(t.Context())
+			return err
+		})
+	}
+	must(t, group.Wait())
 }

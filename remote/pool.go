@@ -50,10 +50,11 @@ type Pool struct {
 	trust   *trust
 	keys    *keyring
 
-	settings memo[destination, settings]
-	hosts    table[Target, *Host]
-	bastions table[string, *bastion]
-	proxied  slots // handshakes in flight through a ProxyCommand
+	settings     memo[destination, settings]
+	hosts        table[Target, *Host]
+	bastions     table[string, *bastion]
+	proxied      slots // handshakes in flight through a ProxyCommand
+	proxyRetries slots // those of them that are not first tries
 }
 
 // NewPool returns a pool that has not dialled anything yet.
@@ -61,12 +62,13 @@ func NewPool(options Options) *Pool {
 	user := &terminal{prompt: options.Prompt}
 	log := &logger{out: options.Log}
 	p := &Pool{
-		options: options,
-		log:     log,
-		user:    user,
-		trust:   &trust{user: user, log: log, accepted: map[string]ssh.PublicKey{}},
-		keys:    &keyring{user: user},
-		proxied: make(slots, maxHandshakes),
+		options:      options,
+		log:          log,
+		user:         user,
+		trust:        &trust{user: user, log: log, accepted: map[string]ssh.PublicKey{}},
+		keys:         &keyring{user: user},
+		proxied:      make(slots, maxHandshakes),
+		proxyRetries: make(slots, 1),
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	return p

@@ -21,7 +21,9 @@ const maxHandshakes = 8
 // transport is a way to an sshd's port.
 type transport struct {
 	handshakes slots
-	open       func(context.Context) (net.Conn, error)
+	// retries is shared by the hosts that one sshd may be counting together.
+	retries slots
+	open    func(context.Context) (net.Conn, error)
 }
 
 // bastion is the one connection that all hosts behind it share.
@@ -35,9 +37,9 @@ func (p *Pool) transport(ctx context.Context, h *hop) (transport, error) {
 		return p.throughBastion(ctx, h)
 	}
 	if command := h.get("proxycommand"); command != "" && command != "none" {
-		return transport{p.proxied, func(context.Context) (net.Conn, error) { return startProxy(p.life, h.expand(command)) }}, nil
+		return transport{p.proxied, p.proxyRetries, func(context.Context) (net.Conn, error) { return startProxy(p.life, h.expand(command)) }}, nil
 	}
-	return transport{make(slots, 1), func(ctx context.Context) (net.Conn, error) {
+	return transport{make(slots, 1), make(slots, 1), func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, h.network(), h.address())
 	}}, nil
 }
@@ -48,7 +50,7 @@ func (p *Pool) throughBastion(ctx context.Context, h *hop) (transport, error) {
 	if err != nil {
 		return transport{}, err
 	}
-	return transport{b.handshakes, func(ctx context.Context) (net.Conn, error) {
+	return transport{b.handshakes, make(slots, 1), func(ctx context.Context) (net.Conn, error) {
 		conn, err := c.forward(ctx, h.address())
 		if isProhibited(err) {
 			return nil, &Error{

@@ -12,10 +12,7 @@ import (
 //go:embed cloud-init.sh
 var cloudInitScript string
 
-// CloudInitRunning names the problem of a host that cloud-init is still setting up.
-const CloudInitRunning = "cloud-init"
-
-// CheckCloudInit fails while cloud-init runs, unless the host has the given file.
+// CheckCloudInit fails with a Problem while cloud-init runs, unless the host has the given file.
 // One that is absent, off or has failed changes nothing more, and passes.
 func CheckCloudInit(ctx context.Context, host *remote.Host, unless string) error {
 	results, err := host.Query(ctx, remote.Script(cloudInitScript, unless))
@@ -23,7 +20,7 @@ func CheckCloudInit(ctx context.Context, host *remote.Host, unless string) error
 		return err
 	}
 	return plan.Problem{
-		Name: CloudInitRunning, Cause: "cloud-init is still setting the host up",
+		Name: "cloud-init", Cause: "cloud-init is still setting the host up",
 		Remedy: "See `cloud-init status --long` there. A longer --wait gives it more time, and --wait 0 goes ahead beside it.",
 	}
 }

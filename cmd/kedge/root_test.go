@@ -46,6 +46,9 @@ func TestBadInput(t *testing.T) {
 	write(t, "typo.yaml", valid+"wrokers: []\n")
 	for _, test := range []struct{ args, name, says string }{
 		{"aply", "usage", "apply"},
+		{"apply --wait -1s", "usage", "--wait"},
+		{"tunnel --port 70000", "usage", "--port"},
+		{"tunnel --out kedge.yaml", "usage", "does not exist yet"},
 		{"plan --bogus", "usage", "kedge plan --help"},
 		{"plan other.yaml", "usage", "other.yaml"},
 		{"init --kubernetes 1.32", "usage", "all three numbers"},
