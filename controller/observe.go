@@ -154,9 +154,8 @@ func (s *session) observeThrough(ctx context.Context, client *kube.Client, have 
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	pods, _ := api.Settings.Stored.Ranges()
 	var err error
-	if api.Addons, err = addons.Observe(ctx, client, playbooks.Addons(s.want, have, records, pods), records); err != nil {
+	if api.Addons, err = addons.Observe(ctx, client, playbooks.Addons(s.want, have, records, api.Settings.Stored), records); err != nil {
 		return nil, err
 	}
 	return &api, nil

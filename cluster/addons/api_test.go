@@ -229,7 +229,7 @@ func testWebhook(t *testing.T, s *server) {
 }
 
 func testCorpus(t *testing.T, s *server) {
-	network := []Addon{Flannel([]netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}), fromCorpus(t, "calico", "calico-v3.29.7.yaml")}
+	network := []Addon{Flannel([]netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, "api.example.com:6443"), fromCorpus(t, "calico", "calico-v3.29.7.yaml")}
 	omits(t, s.converge(t, network...), "no dry run")
 	if want := 1 + len(network[0].Objects) + len(network[1].Objects); len(s.requests) != want {
 		t.Errorf("a plan with nothing to do made %d requests, want %d", len(s.requests), want)

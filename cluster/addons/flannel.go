@@ -3,6 +3,7 @@ package addons
 import (
 	_ "embed"
 	"encoding/json"
+	"net"
 	"net/netip"
 )
 
@@ -12,8 +13,8 @@ const FlannelName = "flannel"
 //go:embed flannel.yaml
 var flannelManifest []byte
 
-// Flannel renders the default network for one pod range, or one of each family.
-func Flannel(pods []netip.Prefix) Addon {
+// Flannel renders the default network for one pod range, or one of each family. endpoint is the API's, or "".
+func Flannel(pods []netip.Prefix, endpoint string) Addon {
 	// The manifest is fixed, and the tests prove its shape.
 	objects, _ := parse(flannelManifest)
 	for _, object := range objects {
@@ -21,11 +22,16 @@ func Flannel(pods []netip.Prefix) Addon {
 		case "ConfigMap":
 			object.Object["data"].(map[string]any)["net-conf.json"] = flannelNetwork(pods)
 		case "DaemonSet":
+			pod := object.Object["spec"].(map[string]any)["template"].(map[string]any)["spec"].(map[string]any)
+			daemon := pod["containers"].([]any)[0].(map[string]any)
 			// In dual stack flannel finds an interface by its IPv6 address only through this flag.
 			if len(pods) > 1 && pods[0].Addr().Is6() {
-				pod := object.Object["spec"].(map[string]any)["template"].(map[string]any)["spec"].(map[string]any)
-				daemon := pod["containers"].([]any)[0].(map[string]any)
 				daemon["args"] = append(daemon["args"].([]any), "--public-ipv6=$(HOST_IP)")
+			}
+			// A flannel that dials the API's Service before kube-proxy has made its rules hangs for 30 s.
+			if host, port, err := net.SplitHostPort(endpoint); err == nil {
+				daemon["env"] = append(daemon["env"].([]any),
+					map[string]any{"name": "KUBERNETES_SERVICE_HOST", "value": host}, map[string]any{"name": "KUBERNETES_SERVICE_PORT", "value": port})
 			}
 		}
 	}

@@ -102,17 +102,17 @@ func TestDigestLeavesOutSecretValues(t *testing.T) {
 func TestFlannel(t *testing.T) {
 	v4, v6 := netip.MustParsePrefix("10.9.0.0/16"), netip.MustParsePrefix("fd00:9::/56")
 	text := func(pods ...netip.Prefix) (all string) {
-		for _, object := range Flannel(pods).Objects {
+		for _, object := range Flannel(pods, "[fd00::1]:443").Objects {
 			all += fmt.Sprint(object.Object)
 		}
 		return all
 	}
-	mentions(t, text(v4), `"Network": "10.9.0.0/16"`, `"EnableIPv4": true`, "--iface=$(HOST_IP)")
+	mentions(t, text(v4), `"Network": "10.9.0.0/16"`, `"EnableIPv4": true`, "--iface=$(HOST_IP)", "name:KUBERNETES_SERVICE_HOST value:fd00::1")
 	mentions(t, text(v6), `"IPv6Network": "fd00:9::/56"`, `"EnableIPv4": false`)
 	mentions(t, text(v6, v4), `"EnableIPv4": true`, `"EnableIPv6": true`, "--public-ipv6=$(HOST_IP)")
 	omits(t, text(v4, v6), "--public-ipv6")
 
-	flannel := Flannel([]netip.Prefix{v4})
+	flannel := Flannel([]netip.Prefix{v4}, "")
 	if diff := cmp.Diff([]string{"DaemonSet kube-flannel/kube-flannel-ds in addon flannel"}, Using([]Addon{flannel}, "apps/v1")); diff != "" {
 		t.Error(diff)
 	}

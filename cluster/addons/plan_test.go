@@ -17,7 +17,7 @@ import (
 )
 
 func TestPlanForNewCluster(t *testing.T) {
-	flannel := Flannel([]netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")})
+	flannel := Flannel([]netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, "api.example.com:6443")
 	late, early := inline(t, "late", deployment("web", "web", "image: a")), inline(t, "early", namespace("a"))
 	late.Wait, early.Wait, early.Before = true, true, true
 	want := `addon/early (none) install addon early
