@@ -45,7 +45,7 @@ func (c *cluster) isSettledAt(version string) {
 	}
 	for _, host := range c.hosts() {
 		c.equal("packages", c.on(host, `dpkg-query -W -f '${Version} ${Status}\n' kubeadm kubelet kubectl | sort -u`), version+"-1.1 hold ok installed")
-		c.equal("leftovers", c.on(host, "cd /var/lib/kedge; ls -A pending; ls -d releases operation.json /run/kedge-setup 2>/dev/null || true"), "")
+		c.equal("leftovers", c.on(host, "find /etc /var/lib/kedge -name '.*.kedge-*'; cd /var/lib/kedge; ls -A pending; ls -d releases operation.json /run/kedge-setup 2>/dev/null || true"), "")
 	}
 	for _, host := range c.controlPlanes {
 		c.contains(c.on(host, adminKubectl+"--server https://10.77.0.%d:6443 get --raw /version", host), `"v`+version+`"`)

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -76,9 +76,14 @@ func (s *fileServer) replace(ctx context.Context, target string, file File, cont
 		}
 	}()
 
-	// The kubelet and apt pass over names that start with a dot.
-	temporary := fmt.Sprintf("%s.%.64s.kedge-%s", dir, name, rand.Text()[:8])
-	f, err := s.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	// The kubelet and apt pass over names that start with a dot. The name is always
+	// the same for a file, so that what a killed run left goes when it is resumed.
+	temporary := fmt.Sprintf("%s.%.64s.kedge-%08x", dir, name, crc32.ChecksumIEEE([]byte(name)))
+	create := func() (*sftp.File, error) { return s.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL) }
+	f, err := create()
+	if err != nil && s.Remove(temporary) == nil {
+		f, err = create()
+	}
 	if err != nil {
 		return err
 	}
