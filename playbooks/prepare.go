@@ -42,7 +42,7 @@ func (c *comparison) fetch(n *node) (steps []plan.Step) {
 			n.downloads++
 		}
 		steps = append(steps, download...)
-		if !n.fetches {
+		if !n.fetches && !n.open { // in an open turn it is there, though a power loss may have left it half installed
 			steps = append(steps, packages.Crictl(release, n.Packages)...)
 		}
 		n.fetches = true
