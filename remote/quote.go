@@ -62,10 +62,10 @@ func (c Command) source() (string, error) {
 // describe puts a command on one line for people to read.
 func describe(args []string) string {
 	var words []string
-	if len(args) >= 4 && args[3] == scriptName {
-		words, args = []string{"[" + scriptTitle(args[2]) + "]"}, args[4:]
-	}
-	for _, arg := range args {
+	for i, arg := range args {
+		if rest := args[i:]; len(rest) >= 4 && rest[3] == scriptName { // also one that another script runs
+			return strings.TrimSpace(strings.Join(append(words, "["+scriptTitle(rest[2])+"]", describe(rest[4:])), " "))
+		}
 		if !plainWordPattern.MatchString(arg) {
 			arg = strconv.Quote(arg)
 		}

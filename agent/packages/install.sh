@@ -23,8 +23,13 @@ patiently() {
 
 install() {
 	# After a power loss apt does nothing until dpkg's journal is replayed.
-	# A half-unpacked package makes that fail, and is mended by the install.
+	# A half-unpacked package makes that fail, and stops apt too, so dpkg itself unpacks it anew.
 	[ -z "$(ls /var/lib/dpkg/updates)" ] || patiently dpkg --force-confdef --force-confold --configure -a || true
+	for broken in $(dpkg-query -W -f '${db:Status-Eflag} ${Package}\n' | sed -n 's/^reinstreq //p'); do
+		for file; do
+			case ${file##*/} in "$broken".deb | "$broken"_*.deb) patiently dpkg --force-confdef --force-confold --unpack "$file" ;; esac
+		done
+	done
 	patiently apt-get -q -y --no-install-recommends --no-remove --allow-change-held-packages --allow-downgrades \
 		-o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold install "$@"
 }
