@@ -66,6 +66,7 @@ func Apply(ctx context.Context, want spec.Cluster, opts Options, operator Operat
 		return unplanned, err
 	}
 	defer held.release()
+	s.locked = true
 	if err := booting.settle(ctx, workers, false); err != nil {
 		return unplanned, err
 	}

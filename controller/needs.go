@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"kedge/agent/kubeadm"
+	"kedge/agent/network"
 	"kedge/agent/packages"
 	"kedge/cluster/controlplane"
 	"kedge/cluster/nodes"
@@ -21,12 +23,16 @@ import (
 func (s *session) observeNeeds(ctx context.Context, facts *playbooks.Facts, needs playbooks.Needs) error {
 	indexes := make([]packages.Index, len(needs.Indexes))
 	var health *playbooks.Health
+	have := *facts
 	group, ctx := errgroup.WithContext(ctx)
 	for i, release := range needs.Indexes {
 		read(group, &indexes[i], func() (packages.Index, error) { return packages.ObserveIndex(ctx, s.hosts[0], release) })
 	}
 	if needs.Health != nil {
-		read(group, &health, func() (*playbooks.Health, error) { return s.observeHealth(ctx, *facts, *needs.Health) })
+		read(group, &health, func() (*playbooks.Health, error) { return s.observeHealth(ctx, have, *needs.Health) })
+	}
+	if needs.Network != nil {
+		read(group, &facts.Network, func() (map[string]network.Facts, error) { return s.observeNetwork(ctx, needs.Network) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -50,7 +56,7 @@ func (s *session) observeHealth(ctx context.Context, have playbooks.Facts, needs
 	if err != nil {
 		return nil, err
 	}
-	health := playbooks.Health{Unready: map[string]string{}, Edits: map[string][]controlplane.Edit{}, Resolves: map[string]bool{}}
+	health := playbooks.Health{Unready: map[string]string{}, Edits: map[string][]controlplane.Edit{}, Resolves: map[string]bool{}, Scratch: map[string]kubeadm.Scratch{}}
 	var mu sync.Mutex
 	note := func(change func()) {
 		mu.Lock()
@@ -73,6 +79,11 @@ func (s *session) observeHealth(ctx context.Context, have playbooks.Facts, needs
 				}
 			})
 			return nil
+		})
+		group.Go(func() error {
+			scratch, err := kubeadm.ObserveScratch(ctx, s.Peer(name))
+			note(func() { health.Scratch[name] = scratch })
+			return err
 		})
 	}
 	for _, node := range needs.Compare {

@@ -38,6 +38,8 @@ type session struct {
 	pool  *remote.Pool
 	nodes []spec.Node
 	hosts []*remote.Host // in the order of nodes
+	// locked is set once the session holds the cluster's lock.
+	locked bool
 
 	mu      sync.Mutex
 	byName  map[string]*remote.Host

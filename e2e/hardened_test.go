@@ -59,6 +59,10 @@ func TestHardenedHosts(t *testing.T) {
 	t.Setenv("SUDO_PASSWORD", awkwardPassword)
 	c.file.Set("ssh.sudoPassword", map[string]any{"env": "SUDO_PASSWORD"})
 
+	c.step("no tunnel without a cluster", func(c *cluster) {
+		out, _ := c.kedge("tunnel", "--json")
+		c.contains(out, `"no-cluster"`)
+	})
 	c.step("create", func(c *cluster) {
 		logins := func() int {
 			return strings.Count(c.on(bastion, "journalctl --sync; journalctl -q -t sshd -t sshd-session"), "Accepted ")

@@ -95,6 +95,7 @@ func compare(want spec.Cluster, have Facts, opts Options) *comparison {
 	all := Addons(want, have, c.api.Addons.Records, c.final)
 	c.network, c.addons = all[:len(all)-len(have.Addons)], addons.Plan(all, c.api.Addons)
 	c.checkNodes()
+	c.checkNetwork()
 	c.route()
 	c.refusals = append(c.refusals, c.addons.Refusals...)
 	return c
@@ -116,13 +117,12 @@ func (c *comparison) compareSettings() {
 		c.final = c.stored.Without(c.applied, wanted).With(wanted)
 		c.refusals = append(c.refusals, settings.Refusals(c.want, c.stored, c.final)...)
 	} else {
+		c.defaultFamily()
 		c.final = settings.New(c.want, "")
 	}
 	c.pods, c.services = c.final.Ranges()
 	c.proxyMode = c.final.ProxyMode()
-	for _, n := range c.nodes {
-		n.chooseAddresses(slices.Concat(c.services, c.pods))
-	}
+	c.assignAddresses()
 	if !c.exists {
 		c.final = settings.New(c.want, cmp.Or(c.want.Endpoint, c.first().endpoint().String()))
 		c.stored, c.applied = c.final, wanted

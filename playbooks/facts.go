@@ -8,6 +8,7 @@ import (
 	"kedge/agent/containerd"
 	"kedge/agent/kubeadm"
 	"kedge/agent/kubelet"
+	"kedge/agent/network"
 	"kedge/agent/packages"
 	"kedge/agent/system"
 	"kedge/cluster/access"
@@ -37,6 +38,8 @@ type Facts struct {
 	// These are dear, and are observed only when a plan Needs them. Indexes is by minor, such as "1.32".
 	Indexes map[string]packages.Index `json:",omitempty"`
 	Health  *Health                   `json:",omitempty"`
+	// Network is by node, and only for a plan that joins a host.
+	Network map[string]network.Facts `json:",omitempty"`
 }
 
 // Host is one machine's facts.
@@ -83,6 +86,7 @@ type Health struct {
 	Edits      map[string][]controlplane.Edit `json:",omitempty"`
 	Deprecated []controlplane.DeprecatedAPI   `json:",omitempty"`
 	Workloads  nodes.Workloads
+	Scratch    map[string]kubeadm.Scratch `json:",omitempty"`
 	// Resolves has the nodes on which cluster DNS answers.
 	Resolves map[string]bool `json:",omitempty"`
 }
@@ -91,6 +95,7 @@ type Health struct {
 type Needs struct {
 	Indexes []packages.Release
 	Health  *HealthNeeds
+	Network map[string]network.Questions
 }
 
 // HealthNeeds says where to look for Health.
@@ -107,7 +112,7 @@ type HealthNeeds struct {
 }
 
 // Met reports whether nothing more is needed.
-func (n Needs) Met() bool { return len(n.Indexes) == 0 && n.Health == nil }
+func (n Needs) Met() bool { return len(n.Indexes) == 0 && n.Health == nil && n.Network == nil }
 
 // Options are the operator's choices for one run.
 type Options struct {

@@ -113,7 +113,8 @@ func knownAs(api nodes.Facts) map[string]string {
 
 // chooseAddresses takes one address for each family of the cluster's ranges:
 // the file's, else the one that SSH reached, else the default route's.
-func (n *node) chooseAddresses(ranges []netip.Prefix) {
+// One that other hosts have too, as behind a hypervisor's NAT, comes last.
+func (n *node) chooseAddresses(ranges []netip.Prefix, shared func(netip.Addr) bool) {
 	if n.Joined() {
 		n.addresses = n.api.Addresses
 		return
@@ -127,6 +128,12 @@ func (n *node) chooseAddresses(ranges []netip.Prefix) {
 		for _, prefix := range n.System.Addresses {
 			candidates = append(candidates, prefix.Addr())
 		}
+		prefer := func(better func(netip.Addr) bool) {
+			candidates = append(slices.DeleteFunc(slices.Clone(candidates), func(a netip.Addr) bool { return !better(a) }), candidates...)
+		}
+		prefer(func(a netip.Addr) bool { return !shared(a) })
+		// Both families are best taken from one interface.
+		prefer(func(a netip.Addr) bool { return !shared(a) && n.System.Links[a] == n.System.Links[candidates[0]] })
 	}
 	for _, prefix := range ranges {
 		sameFamily := func(a netip.Addr) bool { return a.Is4() == prefix.Addr().Is4() }
@@ -168,7 +175,7 @@ const groupPatch = kubeadm.KubeletTarget + "zz-group+merge.json"
 
 // patches are the files that kubeadm is given on this node, a group's kubelet settings among them.
 func (c *comparison) patches(n *node) map[string]string {
-	files := map[string]string{}
+	files := c.resolverPatches(n)
 	for name, data := range c.want.Kubeadm.PatchFiles {
 		if n.IsControlPlane() || isKubeletPatch(name) {
 			files[name] = string(data)

@@ -48,6 +48,7 @@ func (c *comparison) preflight() {
 	resuming := c.operation != nil || c.creating || slices.ContainsFunc(c.nodes, func(n *node) bool { return n.Markers[kubelet.TurnMarker] || n.api.Drained })
 	if !resuming {
 		c.checkHealth(existing, grows)
+		c.checkScratch(existing)
 	}
 	for _, n := range distinct(c.drained) {
 		c.refusals = append(c.refusals, nodes.DrainRefusals(n.name, n.Drain, c.health().Workloads, resuming)...)
@@ -199,9 +200,7 @@ func (c *comparison) checkCgroups(n *node, series string) {
 	if !set {
 		fails = c.final.Kubelet["failCgroupV1"]
 	}
-	tolerated := fails == false && slices.ContainsFunc(c.want.Kubeadm.IgnorePreflightErrors, func(check string) bool {
-		return strings.EqualFold(check, "SystemVerification") || strings.EqualFold(check, "all")
-	})
+	tolerated := fails == false && c.ignores("SystemVerification")
 	if !n.System.CgroupV2 && !tolerated {
 		c.refuse("cgroup-v1", n.name,
 			"Boot it with systemd.unified_cgroup_hierarchy=1. Or, to stay on v1, set kubelet.failCgroupV1: false and add SystemVerification to kubeadm.ignorePreflightErrors.",

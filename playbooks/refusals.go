@@ -23,6 +23,7 @@ import (
 func allowable() map[string]bool {
 	return map[string]bool{
 		"multi-minor": false, "unknown-minor": false, "old-containerd": false,
+		"port-closed": true, "resolver": true, "leftovers": true,
 		"clock-skew": true, "unhealthy": true, "removed-api": true, "erase-edits": true,
 		nodes.LosePod: true, nodes.IgnoreBudget: true, "prune": true, "addon-invalid": true,
 	}
@@ -96,7 +97,7 @@ func (c *comparison) checkMembership(n *node) {
 // checkNodes holds each host against the cluster and the others.
 func (c *comparison) checkNodes() {
 	byName, byAddress := map[string]*node{}, map[netip.Addr]*node{}
-	for _, n := range c.nodes {
+	for _, n := range c.checkMachines() {
 		if other := byName[n.name]; other != nil {
 			c.refuse("duplicate-name", n.Field, "Give one of them a `name`, or list the machine once.", "%s and %s would both be named %s", other.SSH, n.SSH, n.name)
 			continue
@@ -169,6 +170,7 @@ func (c *comparison) checkNewcomer(n *node) {
 		c.refuse("no-endpoint", n.Field, "Give the cluster one with kubeadm first: it goes in every kubeconfig and the API server's certificate.",
 			"the cluster was made without a controlPlaneEndpoint, and so cannot take a second control plane")
 	}
+	c.checkLinks(n)
 	for _, address := range n.Addresses {
 		if !n.has(address) {
 			c.refuse("bad-address", n.Field+".addresses", "Give an address of one of its own interfaces.", "%s does not have the address %s", n.name, address)
@@ -192,6 +194,9 @@ func (c *comparison) checkCluster() {
 		if i := slices.IndexFunc(c.services, prefix.Overlaps); i >= 0 && !c.exists {
 			c.refuse("range-overlap", "network", "Set both network.pods and network.services, apart.", "the pod range %s overlaps the service range %s", prefix, c.services[i])
 		}
+	}
+	if !c.exists {
+		c.checkFamilies()
 	}
 	if ca := c.want.PKI.CA; ca != nil && c.first().Kubeadm.CA.Key != "" && c.exists && pki.Summarize(ca.CertPEM).Key != c.first().Kubeadm.CA.Key {
 		c.refuse("cannot-change", "pki.ca", "Give the cluster's own CA, or leave pki out.", "the file's CA is not the one that the cluster was made with")

@@ -86,6 +86,8 @@ func (s *script) play(line string) (output string) {
 		}
 	case "health":
 		patch(&s.health, rest)
+	case "networks":
+		patch(&s.networks, rest)
 	case "indexes":
 		patch(&s.indexes, rest)
 	case "plan", "refusals", "apply":

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"kedge/agent/kubeadm"
+	"kedge/agent/network"
 	"kedge/agent/packages"
 	"kedge/cluster/addons"
 	"kedge/cluster/nodes"
@@ -71,6 +72,8 @@ type world struct {
 	api     *playbooks.API
 	apiDown bool
 	health  playbooks.Health
+	// networks overrides hosts' networks, which otherwise are sound.
+	networks map[string]network.Facts
 	// indexes overrides the repository, which otherwise has the patches 0 to 9 of every minor to 1.38.
 	indexes map[string]packages.Index
 	history
@@ -89,6 +92,7 @@ func (w *world) host(name string) *playbooks.Host {
 		var number int
 		must(fmt.Sscanf(name, "h%d", &number))
 		host := like(blank().Hosts[0], 11, number)
+		host.System.MachineID = fmt.Sprintf("%032d", number)
 		w.hosts[name] = &host
 	}
 	host := w.hosts[name]
@@ -221,9 +225,27 @@ func (w *world) observe(opts playbooks.Options) (playbooks.Facts, playbooks.Resu
 		if result.Needs.Health != nil {
 			facts.Health = &w.health
 		}
+		if result.Needs.Network != nil {
+			facts.Network = w.survey(result.Needs.Network)
+		}
 	}
 	w.Fatal("the plan's needs are never met")
 	return facts, playbooks.Result{}
+}
+
+// survey answers only what was asked.
+func (w *world) survey(questions map[string]network.Questions) map[string]network.Facts {
+	all := map[string]network.Facts{}
+	for name, asked := range questions {
+		facts := copyOf(w.networks[name])
+		maps.DeleteFunc(facts.Failed, func(address, _ string) bool { return !slices.Contains(asked.Dial, address) })
+		facts.Busy = slices.DeleteFunc(facts.Busy, func(address string) bool { return !slices.Contains(asked.Listen, address) })
+		if facts.Resolvers == nil {
+			facts.Resolvers = map[string][]netip.Addr{"/etc/resolv.conf": {netip.MustParseAddr("10.77.0.1")}}
+		}
+		all[name] = facts
+	}
+	return all
 }
 
 func (w *world) plan(opts playbooks.Options) playbooks.Result {

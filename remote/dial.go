@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -53,22 +52,14 @@ func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, err
 }
 
 func (l *link) relay(ctx context.Context, host, port string) (net.Conn, error) {
-	s, err := l.startSession("022", "/bin/sh")
-	if err != nil {
+	held, complaint, err := l.hold(ctx, []string{"bash", "-c", relayScript, "kedge-relay", host, port})
+	switch {
+	case err != nil:
 		return nil, err
+	case complaint != "":
+		return nil, l.dialError(net.JoinHostPort(host, port), complaint)
 	}
-	defer context.AfterFunc(ctx, func() { _ = s.Close() })()
-	// Nothing more is sent until the relay answers, since sh reads ahead.
-	_, _ = io.WriteString(s, "exec "+quoteAll([]string{"bash", "-c", relayScript, "kedge-relay", host, port})+"\n")
-	if answer, _ := s.stdout.ReadString('\n'); answer == "connected\n" {
-		return asConn(s), nil
-	}
-	_ = s.Close()
-	complaint, _ := s.stderr.ReadString('\n')
-	if complaint == "" {
-		return nil, l.broken(ctx, errors.New("the relay ended"))
-	}
-	return nil, l.dialError(net.JoinHostPort(host, port), strings.TrimSpace(complaint))
+	return asConn(held.session), nil
 }
 
 // dialError has the shape of package net's errors, by which HTTP and gRPC clients decide to retry.

@@ -58,18 +58,33 @@ func isRegistryName(name string) bool {
 
 func renderHosts(header string, mirrors []string, isAPIRoot func(path string) bool) []byte {
 	text := []byte(header + "\n")
-	for _, mirror := range distinct(mirrors) {
-		text = fmt.Appendf(text, "\n[host.%s]\n  capabilities = [\"pull\", \"resolve\"]\n", quote(mirror))
+	add := func(opening, mirror string) {
+		text = fmt.Appendf(text, "\n"+opening+"\n  capabilities = [\"pull\", \"resolve\"]\n", quote(mirror))
 		if u, err := url.Parse(mirror); err == nil && isAPIRoot(strings.TrimSuffix(u.Path, "/")) {
 			text = append(text, "  override_path = true\n"...)
 		}
 	}
+	mirrors = distinct(mirrors)
+	// containerd 1.x cannot parse brackets in a table's name. It tries `server` last, and 1.6 needs [host] beside it.
+	if last := len(mirrors) - 1; last >= 0 && isIPv6URL(mirrors[last]) {
+		add("server = %s", mirrors[last])
+		text, mirrors = append(text, "\n[host]\n"...), mirrors[:last]
+	}
+	for _, mirror := range mirrors {
+		add("[host.%s]", mirror)
+	}
 	return text
+}
+
+func isIPv6URL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && strings.HasPrefix(u.Host, "[")
 }
 
 // parseMirrors gives the hosts of a hosts.toml in order, as shownMirrors does. A broken file has none.
 func parseMirrors(text []byte) []string {
-	if _, err := decode(text); err != nil {
+	file, err := decode(text)
+	if err != nil {
 		return nil
 	}
 	var mirrors []string
@@ -77,6 +92,9 @@ func parseMirrors(text []byte) []string {
 		if len(s.key) >= 2 && s.key[0] == "host" {
 			mirrors = append(mirrors, s.key[1])
 		}
+	}
+	if server, _ := file["server"].(string); isIPv6URL(server) {
+		mirrors = append(mirrors, server)
 	}
 	return shownMirrors(mirrors)
 }

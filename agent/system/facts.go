@@ -5,6 +5,7 @@ package system
 import (
 	"io/fs"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -16,11 +17,19 @@ type Facts struct {
 	MachineID   string `json:"machineID,omitempty"`
 	ProductUUID string `json:"productUUID,omitempty"`
 	BootID      string `json:"bootID,omitempty"`
+	// Namespace is that of its network, which tells apart containers that share a kernel and so a boot.
+	Namespace string `json:"namespace,omitempty"`
 
 	// Addresses are the global ones, less those of container and pod networks.
 	Addresses []netip.Prefix `json:"addresses,omitempty"`
 	// DefaultRoute has the source address of each family's default route, IPv4 first.
 	DefaultRoute []netip.Addr `json:"defaultRoute,omitempty"`
+	// Links has the interface of each of Addresses.
+	Links map[netip.Addr]string `json:"links,omitempty"`
+	// Advertised has the interfaces on which the kernel itself has taken a route or an address from an IPv6 router.
+	Advertised []string `json:"advertised,omitempty"`
+	// Unhooked says that the host has ifupdown's folder of hooks, and kedge's is not in it.
+	Unhooked bool `json:"unhooked,omitempty"`
 
 	Systemd  bool `json:"systemd"`
 	CgroupV2 bool `json:"cgroupV2"`
@@ -44,6 +53,13 @@ type Facts struct {
 	Owned map[string]Owned `json:"owned,omitempty"`
 	// Services says of each of os.services whether it runs and will do so after a boot.
 	Services map[string]bool `json:"services,omitempty"`
+}
+
+// SameMachine reports whether two hosts are one. No ID is enough alone: clones share their machine ID,
+// containers their boot, and machines that were restored from one snapshot both.
+func (f Facts) SameMachine(other Facts) bool {
+	return f.Namespace != "" && f.Namespace == other.Namespace && f.BootID == other.BootID && f.MachineID == other.MachineID &&
+		slices.Equal(f.Addresses, other.Addresses)
 }
 
 // OS is a system as its os-release file names it.

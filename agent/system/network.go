@@ -23,6 +23,8 @@ type link struct {
 		Scope     string     `json:"scope"`
 		Temporary bool       `json:"temporary"`
 		DADFailed bool       `json:"dadfailed"`
+		// The kernel gives this flag to each address that it makes from an advertised prefix.
+		Autoconfigured bool `json:"mngtmpaddr"`
 	} `json:"addr_info"`
 }
 
@@ -31,40 +33,56 @@ type route struct {
 	Device   string     `json:"dev"`
 	Gateway  netip.Addr `json:"gateway"`
 	Source   netip.Addr `json:"prefsrc"`
+	Protocol string     `json:"protocol"`
 	Metric   int64      `json:"metric"`
 	Nexthops []route    `json:"nexthops"`
 }
 
-// parseNetwork reads the output of ip, which is empty on a host without that program.
-func parseNetwork(addresses, routes4, routes6 string) (all []netip.Prefix, sources []netip.Addr, err error) {
+// addNetwork reads the output of ip, which is empty on a host without that program.
+func (f *Facts) addNetwork(addresses, routes4, routes6 string) error {
 	links, err := parseList[link](addresses)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	byLink := map[string][]netip.Prefix{}
+	f.Links = map[netip.Addr]string{}
+	// Where networkd or NetworkManager takes the advertisements, accept_ra is 0 and must stay so.
+	advertised := func(link string) {
+		if accepts := f.Sysctl[acceptRA(link)]; accepts != "" && accepts != "0" && !slices.Contains(f.Advertised, link) {
+			f.Advertised = append(f.Advertised, link)
+		}
+	}
 	for _, link := range links {
 		for _, a := range link.Addresses {
 			prefix := netip.PrefixFrom(a.Local, a.Bits)
 			if prefix.IsValid() && a.Scope == "global" && !a.Temporary && !a.DADFailed && !virtualLink.MatchString(link.Name) {
-				all = append(all, prefix)
+				f.Addresses, f.Links[a.Local] = append(f.Addresses, prefix), link.Name
 				byLink[link.Name] = append(byLink[link.Name], prefix)
+			}
+			if a.Autoconfigured {
+				advertised(link.Name)
 			}
 		}
 	}
 	for family, output := range []string{routes4, routes6} {
 		routes, err := parseList[route](output)
 		if err != nil {
-			return nil, nil, err
+			return err
+		}
+		for _, route := range routes {
+			if family == 1 && route.Protocol == "ra" {
+				advertised(route.Device)
+			}
 		}
 		slices.SortStableFunc(routes, func(a, b route) int { return cmp.Compare(a.Metric, b.Metric) })
 		for _, route := range routes {
 			if source := route.source(byLink, family == 0); source.IsValid() {
-				sources = append(sources, source)
+				f.DefaultRoute = append(f.DefaultRoute, source)
 				break
 			}
 		}
 	}
-	return all, sources, nil
+	return nil
 }
 
 // source is the route's own, else its link's address beside the gateway, else its link's first.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,8 @@ var (
 	modulesScript string
 	//go:embed swap-units.sh
 	swapUnitsScript string
+	//go:embed accept-ra.sh
+	acceptRAScript string
 )
 
 const (
@@ -119,7 +122,7 @@ func questions(want spec.OS) map[string][]string {
 	}
 	return map[string][]string{
 		"texts":      texts,
-		"signs":      append([]string{"ls", "-d", systemdSign, cgroupV2Sign, modularSign}, slices.Sorted(maps.Values(moduleSigns))...),
+		"signs":      append([]string{"ls", "-d", systemdSign, cgroupV2Sign, modularSign, path.Dir(hookPath), hookPath}, slices.Sorted(maps.Values(moduleSigns))...),
 		"arch":       {"dpkg", "--print-architecture"},
 		"clock":      {"date", "+%s %N"},
 		"cpus":       {"nproc"},
@@ -127,6 +130,8 @@ func questions(want spec.OS) map[string][]string {
 		"addresses":  {"ip", "-j", "address"},
 		"routes4":    {"ip", "-j", "-4", "route", "show", "default"},
 		"routes6":    {"ip", "-j", "-6", "route", "show", "default"},
+		"namespace":  {"readlink", "/proc/self/ns/net"},
+		"accept_ra":  remote.Script(acceptRAScript),
 		"modules":    remote.Script(modulesScript, observedModules(want)...),
 		"swap units": remote.Script(swapUnitsScript),
 	}
@@ -142,8 +147,10 @@ func (a answers) facts(want spec.OS) (Facts, error) {
 		MachineID:   strings.TrimSpace(texts[machineIDPath]),
 		ProductUUID: strings.TrimSpace(texts[productUUIDPath]),
 		BootID:      strings.TrimSpace(texts[bootIDPath]),
+		Namespace:   strings.TrimSpace(a["namespace"]),
 		Systemd:     slices.Contains(signs, systemdSign),
 		CgroupV2:    slices.Contains(signs, cgroupV2Sign),
+		Unhooked:    slices.Contains(signs, path.Dir(hookPath)) && !slices.Contains(signs, hookPath),
 		FreeBytes:   number(a["free"], 0) * number(a["free"], 1),
 		CPUs:        int(number(a["cpus"], 0)),
 		Modules:     moduleStates(a["modules"], signs, texts[filesystemsPath]),
@@ -164,8 +171,12 @@ func (a answers) facts(want spec.OS) (Facts, error) {
 	}
 	f.Swap.Units = slices.Compact(slices.Sorted(strings.FieldsSeq(a["swap units"])))
 
-	var err error
-	if f.Addresses, f.DefaultRoute, err = parseNetwork(a["addresses"], a["routes4"], a["routes6"]); err != nil {
+	for file, value := range splitByFile(a["accept_ra"]) {
+		if link := path.Base(path.Dir(file)); link != "all" && link != "default" && !virtualLink.MatchString(link) && !strings.HasPrefix(link, "veth") {
+			f.Sysctl[acceptRA(link)] = squeeze(value)
+		}
+	}
+	if err := f.addNetwork(a["addresses"], a["routes4"], a["routes6"]); err != nil {
 		return f, fmt.Errorf("reading the output of ip: %w", err)
 	}
 	return f, nil

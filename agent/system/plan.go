@@ -1,10 +1,12 @@
 package system
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -28,6 +30,10 @@ const (
 	procSys    = "/proc/sys/"
 	header     = "# Written by kedge from the cluster file. Changes here are overwritten.\n"
 
+	hookPath = "/etc/network/if-up.d/kedge"
+	hook     = "#!/bin/sh\n# Written by kedge: a host that forwards needs accept_ra as sysctl.d has it.\n" +
+		`exec /lib/systemd/systemd-sysctl --prefix "/net/ipv6/conf/$IFACE/accept_ra"` + "\n"
+
 	swapMarker    = "swap"
 	reloadMarker  = "os-reload"
 	restartMarker = "os-restart-" // and the unit's name
@@ -35,7 +41,7 @@ const (
 
 // Kernel plans modules, sysctl and swap. It needs no package, and comes before any is installed.
 func Kernel(want Want, have Facts, markers plan.Markers) []plan.Step {
-	return slices.Concat(moduleSteps(want, have), sysctlSteps(want, have), swapSteps(want, have, markers))
+	return slices.Concat(moduleSteps(want, have), sysctlSteps(want, have), hookSteps(want, have), swapSteps(want, have, markers))
 }
 
 // modules gives the wanted modules, spelt as /sys/module spells them.
@@ -124,6 +130,32 @@ func swapSeparators(key string) string { return strings.NewReplacer(".", "/", "/
 
 func squeeze(value string) string { return strings.Join(strings.Fields(value), " ") }
 
+func acceptRA(link string) string { return "net/ipv6/conf/" + link + "/accept_ra" }
+
+// keepingRouters gives the keys that let interfaces go on taking router advertisements while the host forwards.
+// One that kedge has set stays, since a router may be silent for a while.
+func keepingRouters(want Want, have Facts) (files []string) {
+	for _, file := range slices.Sorted(maps.Keys(have.Sysctl)) {
+		link := path.Base(path.Dir(file))
+		if want.IPv6 && file == acceptRA(link) &&
+			(slices.Contains(have.Advertised, link) || strings.Contains(have.SysctlFile, "\n"+swapSeparators(file)+" = 2\n")) {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// hookSteps outdoes ifupdown, whose `inet6 dhcp` sets accept_ra back to 1 at each boot.
+func hookSteps(want Want, have Facts) []plan.Step {
+	if !have.Unhooked || len(keepingRouters(want, have)) == 0 {
+		return nil
+	}
+	return []plan.Step{{
+		ID: "os/if-up", Reason: "keep taking router advertisements after ifup", Diff: plan.Diff(hookPath, "", hook),
+		Do: plan.Write{{Path: hookPath, Data: []byte(hook), Mode: 0o755}},
+	}}
+}
+
 func sysctlSteps(want Want, have Facts) []plan.Step {
 	var (
 		lines         []string
@@ -131,7 +163,13 @@ func sysctlSteps(want Want, have Facts) []plan.Step {
 		before, after string
 	)
 	values := sysctls(want)
-	for _, file := range slices.Sorted(maps.Keys(values)) {
+	files := slices.Sorted(maps.Keys(values))
+	for _, file := range keepingRouters(want, have) {
+		// These come first: the kernel drops advertised routes the moment that forwarding is turned on.
+		values[file] = cmp.Or(values[file], "2")
+		files = slices.Insert(slices.DeleteFunc(files, func(other string) bool { return other == file }), 0, file)
+	}
+	for _, file := range files {
 		key, value := swapSeparators(file), values[file]
 		lines = append(lines, key+" = "+value)
 		live, exists := have.Sysctl[file]

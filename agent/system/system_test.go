@@ -174,16 +174,41 @@ func TestFiles(t *testing.T) {
 }
 
 func TestNetwork(t *testing.T) {
-	all, sources, err := parseNetwork(`[
+	var facts Facts
+	err := facts.addNetwork(`[
 		{"ifname": "eth0", "addr_info": [{"local": "10.0.2.15", "prefixlen": 24, "scope": "global"}, {"local": "fe80::1", "prefixlen": 64, "scope": "link"}]},
 		{"ifname": "br0", "addr_info": [{"local": "10.1.0.2", "prefixlen": 24, "scope": "global"}, {"local": "10.2.0.2", "prefixlen": 24, "scope": "global"},
 			{"local": "fd00::9", "prefixlen": 64, "scope": "global", "temporary": true}, {"local": "fd00::2", "prefixlen": 64, "scope": "global"}]},
 		{"ifname": "cni0", "addr_info": [{"local": "10.244.0.1", "prefixlen": 24, "scope": "global"}]}]`,
 		`[{"dev": "eth0", "metric": 200, "prefsrc": "10.0.2.15"}, {"dev": "br0", "gateway": "10.2.0.1", "metric": 100}]`,
 		`[{"nexthops": [{"dev": "br0", "gateway": "fe80::2"}]}]`)
-	if got := fmt.Sprint(all, sources, err); got != "[10.0.2.15/24 10.1.0.2/24 10.2.0.2/24 fd00::2/64] [10.2.0.2 fd00::2] <nil>" {
+	if got := fmt.Sprint(facts.Addresses, facts.DefaultRoute, err); got != "[10.0.2.15/24 10.1.0.2/24 10.2.0.2/24 fd00::2/64] [10.2.0.2 fd00::2] <nil>" {
 		t.Error(got)
 	}
+}
+
+func TestForwardingKeepsAdvertisedRoutes(t *testing.T) {
+	facts, err := answers{
+		"accept_ra": "/proc/sys/net/ipv6/conf/eth0.7/accept_ra\x001\n/proc/sys/net/ipv6/conf/managed/accept_ra\x000\n/proc/sys/net/ipv6/conf/static/accept_ra\x001\n",
+		"routes6":   `[{"dev": "eth0.7", "protocol": "ra"}, {"dev": "managed", "protocol": "ra"}, {"dev": "static"}]`,
+	}.facts(spec.OS{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	step := sysctlSteps(Want{IPv6: true}, facts)[0]
+	actions := step.Do.(plan.Sequence)
+	if actions[0] != (setSysctl{"net/ipv6/conf/eth0.7/accept_ra", "2"}) || strings.Contains(step.Diff, "managed") || strings.Contains(step.Diff, "static") {
+		t.Errorf("got %v", actions)
+	}
+	if diff := sysctlSteps(Want{}, facts)[0].Diff; strings.Contains(diff, "accept_ra") {
+		t.Errorf("without IPv6:\n%s", diff)
+	}
+
+	facts.Advertised, facts.SysctlFile = nil, string(actions[len(actions)-1].(plan.Write)[0].Data)
+	for _, action := range actions[:len(actions)-1] {
+		facts.Sysctl[action.(setSysctl).File] = action.(setSysctl).Value
+	}
+	expect(t, sysctlSteps(Want{IPv6: true}, facts))
 }
 
 func TestClockOffsetIgnoresTheWait(t *testing.T) {

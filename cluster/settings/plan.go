@@ -29,8 +29,8 @@ func New(want spec.Cluster, endpoint string) Documents {
 			"kubernetesVersion":    "v" + want.Kubernetes.String(),
 			"controlPlaneEndpoint": endpoint,
 			"networking": spec.Object{
-				"podSubnet":     cmp.Or(joined(want.Network.Pods), "10.244.0.0/16"),
-				"serviceSubnet": cmp.Or(joined(want.Network.Services), "10.96.0.0/12"),
+				"podSubnet":     orDefault(want.Network.Pods, want.Network.Services, "10.244.0.0/16", DefaultPods6),
+				"serviceSubnet": orDefault(want.Network.Services, want.Network.Pods, "10.96.0.0/12", "fd00:10:96::/112"),
 				"dnsDomain":     cmp.Or(want.Network.Domain, "cluster.local"),
 			},
 		},
@@ -38,6 +38,18 @@ func New(want spec.Cluster, endpoint string) Documents {
 		Proxy:   spec.Object{"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"},
 	}
 	return base.Graceful().With(Wanted(want))
+}
+
+// DefaultPods6 has a /64 for each of 65536 nodes, the most that Kubernetes takes.
+const DefaultPods6 = "fd00:10:244::/48"
+
+// orDefault gives ranges that are left out the families of the other ranges, or else IPv4.
+func orDefault(ranges, other []netip.Prefix, v4, v6 string) string {
+	var defaults []string
+	for _, prefix := range other {
+		defaults = append(defaults, map[bool]string{true: v4, false: v6}[prefix.Addr().Is4()])
+	}
+	return cmp.Or(joined(ranges), strings.Join(defaults, ","), v4)
 }
 
 // Current is the stored documents in the form that kedge writes.
