@@ -14,6 +14,7 @@ import (
 	"kedge/agent/network"
 	"kedge/agent/packages"
 	"kedge/cluster/controlplane"
+	"kedge/cluster/dns"
 	"kedge/cluster/nodes"
 	"kedge/playbooks"
 	"kedge/remote/kube"
@@ -69,6 +70,7 @@ func (s *session) observeHealth(ctx context.Context, have playbooks.Facts, needs
 		health.Etcd = etcd.Members(ctx, needs.ControlPlanes...)
 		return nil
 	})
+	read(group, &health.Resolvers, func() ([]string, error) { return dns.ObserveNodes(ctx, client) })
 	read(group, &health.Workloads, func() (nodes.Workloads, error) { return nodes.ObserveWorkloads(ctx, client) })
 	for _, name := range needs.ControlPlanes {
 		group.Go(func() error {

@@ -87,8 +87,9 @@ type Health struct {
 	Deprecated []controlplane.DeprecatedAPI   `json:",omitempty"`
 	Workloads  nodes.Workloads
 	Scratch    map[string]kubeadm.Scratch `json:",omitempty"`
-	// Resolves has the nodes on which cluster DNS answers.
-	Resolves map[string]bool `json:",omitempty"`
+	// Resolves has the nodes on which cluster DNS answers, and Resolvers those that run its replicas.
+	Resolves  map[string]bool `json:",omitempty"`
+	Resolvers []string        `json:",omitempty"`
 }
 
 // Needs is the further facts without which a plan must not run.

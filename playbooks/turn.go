@@ -9,7 +9,6 @@ import (
 	"kedge/agent/kubeadm"
 	"kedge/agent/kubelet"
 	"kedge/cluster/controlplane"
-	"kedge/cluster/dns"
 	"kedge/cluster/nodes"
 	"kedge/cluster/settings"
 	"kedge/plan"
@@ -209,9 +208,7 @@ func (r roll) restart(t turn) plan.Step {
 		then = append(then, plan.Unmark(kubelet.ConfigMarker))
 	}
 	gate = append(gate, reporting, nodes.DaemonsReady{Name: t.name, Except: r.health().Workloads.Unready[t.name]})
-	if r.health().Resolves[t.name] {
-		gate = append(gate, r.dnsQuery())
-	}
+	gate = append(gate, r.dnsGate(t.node)...)
 	step := plan.Step{
 		ID: t.id("restart"), Reason: t.reason(), Impact: plan.Restart,
 		Do: restart, Gate: gate, Then: append(then, plan.Unmark(kubelet.TurnMarker)), Undo: r.goBack(t),
@@ -282,13 +279,4 @@ func (r roll) hooks(t turn, kind string, hooks []spec.Hook, repeat bool) (steps 
 		steps = append(steps, step)
 	}
 	return steps
-}
-
-func (c *comparison) dnsQuery() dns.Query {
-	query := dns.Query{}
-	query.Domain, _ = c.stored.Kubelet["clusterDomain"].(string)
-	if servers, _ := c.stored.Kubelet["clusterDNS"].([]any); len(servers) > 0 {
-		query.Server, _ = servers[0].(string)
-	}
-	return query
 }

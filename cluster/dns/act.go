@@ -47,6 +47,22 @@ func (q Query) Check(ctx context.Context, env plan.Env) error {
 	return nil
 }
 
+// Available is the gate that CoreDNS has a ready replica.
+type Available struct{}
+
+// Check asks the API, for nodes that cannot ask DNS itself.
+func (Available) Check(ctx context.Context, env plan.Env) error {
+	api, err := env.API(ctx)
+	if err != nil {
+		return err
+	}
+	have, err := Observe(ctx, api)
+	if err == nil && have.Runs && !have.Ready {
+		return errors.New("waiting for a replica of CoreDNS to be ready")
+	}
+	return err
+}
+
 // Rolled is the gate that CoreDNS's newest template is ready. kubeadm reports success without it.
 type Rolled struct{}
 

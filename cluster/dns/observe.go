@@ -54,6 +54,18 @@ func Observe(ctx context.Context, api *kube.Client) (Facts, error) {
 	return facts, nil
 }
 
+// ObserveNodes names the nodes that run a replica.
+func ObserveNodes(ctx context.Context, api *kube.Client) (nodes []string, err error) {
+	pods, err := api.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range pods.Items {
+		nodes = append(nodes, pod.Spec.NodeName)
+	}
+	return nodes, nil
+}
+
 // Query is a question to cluster DNS. Asked from a node, it also tries that node's Service rules and pod network.
 type Query struct {
 	Server string // cluster DNS's address
