@@ -50,3 +50,16 @@ func BenchmarkAgainstRunbook(b *testing.B) {
 		report("slowest-plan", slowest, 0)
 	})
 }
+
+// BenchmarkOneControlPlane reports for how long the API is away in the upgrade of a 1+2 cluster.
+func BenchmarkOneControlPlane(b *testing.B) {
+	c := newCluster(b, 1, 2)
+	c.apply()
+	c.file.Set("kubernetes", lab.NewVersion)
+	endWatch := c.watchAPI()
+	started := time.Now()
+	c.apply()
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(time.Since(started).Seconds(), "upgrade-s")
+	b.ReportMetric(endWatch().Seconds(), "api-away-s")
+}
