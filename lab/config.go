@@ -18,12 +18,17 @@ const (
 	NewVersion = "1.32.3"
 	// DefaultSuite is Debian 12.
 	DefaultSuite = "bookworm"
+	// DockerSource is an apt source of containerd.io, at the suite's own release of containerd and at Containerd2. Fresh hosts trust its key.
+	DockerSource = "deb http://" + artifact.WebAddress + artifact.DockerPath + " /"
+	// Containerd2 is the newer release in DockerSource.
+	Containerd2 = artifact.Containerd2
 )
 
 // Config says what a lab offers. The zero value is the ordinary lab.
 type Config struct {
 	Versions []string  // Kubernetes versions to serve; default OldVersion and NewVersion
 	Suite    string    // Debian suite of the hosts; default DefaultSuite
+	Docker   bool      // also serve DockerSource
 	Log      io.Writer // gets a line as each artifact is built; default none
 }
 
@@ -50,7 +55,7 @@ func (c Config) build(ctx context.Context) (artifact.Set, error) {
 	if len(c.Versions) == 0 {
 		c.Versions = []string{OldVersion, NewVersion}
 	}
-	return store.Build(ctx, cmp.Or(c.Suite, DefaultSuite), c.Versions)
+	return store.Build(ctx, cmp.Or(c.Suite, DefaultSuite), c.Versions, c.Docker)
 }
 
 func (c Config) store() (artifact.Store, error) {

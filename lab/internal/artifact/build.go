@@ -22,7 +22,8 @@ type Set struct {
 }
 
 // Build returns the set for hosts of a Debian suite and the given Kubernetes versions, building what is not cached.
-func (s Store) Build(ctx context.Context, suite string, versions []string) (Set, error) {
+// docker adds a repository of containerd.io.
+func (s Store) Build(ctx context.Context, suite string, versions []string, docker bool) (Set, error) {
 	minors, err := groupByMinor(versions)
 	if err != nil {
 		return Set{}, err
@@ -41,6 +42,11 @@ func (s Store) Build(ctx context.Context, suite string, versions []string) (Set,
 		root, mirror, err := s.hostRoot(ctx, suite, set.SSHKey)
 		set.HostRoot = root
 		set.Site.addLink("debian", mirror)
+		if err != nil || !docker {
+			return err
+		}
+		repository, err := s.dockerRepository(ctx, mirror)
+		set.Site.addLink(DockerPath, repository)
 		return err
 	})
 	group.Go(func() (err error) {

@@ -27,6 +27,7 @@ const PackageRevision = "-1.1"
 // deb describes a Debian package.
 type deb struct {
 	name, version, depends string
+	replaces               string            // packages that it provides, and conflicts with
 	programs               map[string]string // path in the package: path in the cache
 	files                  map[string]string // path in the package: text
 }
@@ -79,6 +80,9 @@ func (s Store) pack(ctx context.Context, d deb) (string, error) {
 	if d.depends != "" {
 		control += "Depends: " + d.depends + "\n"
 	}
+	if d.replaces != "" {
+		control += fmt.Sprintf("Provides: %s\nConflicts: %[1]s\nReplaces: %[1]s\n", d.replaces)
+	}
 	file := fmt.Sprintf("%s_%s_%s.deb", d.name, d.version+PackageRevision, runtime.GOARCH)
 	dir, err := s.ensure(ctx, "deb-"+d.name+"-"+d.version, []any{control, d.programs, d.files}, func(dir string) error {
 		tree := filepath.Join(dir, "tree")
@@ -116,6 +120,11 @@ func (s Store) repository(ctx context.Context, minor string, releases []release,
 	for _, r := range releases {
 		debs = append(debs, r.debs()...)
 	}
+	return s.publish(ctx, "repository-"+minor, debs, key)
+}
+
+// publish returns a signed repository of the packages.
+func (s Store) publish(ctx context.Context, name string, debs []deb, key signingKey) (string, error) {
 	var files []string
 	for _, d := range debs {
 		file, err := s.pack(ctx, d)
@@ -124,7 +133,7 @@ func (s Store) repository(ctx context.Context, minor string, releases []release,
 		}
 		files = append(files, file)
 	}
-	return s.ensure(ctx, "repository-"+minor, []any{files, key.public}, func(dir string) error {
+	return s.ensure(ctx, name, []any{files, key.public}, func(dir string) error {
 		for _, file := range files {
 			if err := os.Link(file, filepath.Join(dir, filepath.Base(file))); err != nil {
 				return err
