@@ -92,7 +92,9 @@ func (s *session) observeHost(ctx context.Context, i int) (facts playbooks.Host,
 	facts.Reached = login.Address
 	group, ctx := errgroup.WithContext(ctx)
 	read(group, &facts.System, func() (system.Facts, error) { return system.Observe(ctx, host, want.OS) })
-	read(group, &facts.Packages, func() (packages.Facts, error) { return packages.Observe(ctx, host, want.OS.Packages) })
+	read(group, &facts.Packages, func() (packages.Facts, error) {
+		return packages.Observe(ctx, host, s.want.Repository, want.OS.Packages)
+	})
 	read(group, &facts.Containerd, func() (containerd.Facts, error) { return containerd.Observe(ctx, host, s.want.Registries) })
 	read(group, &facts.Kubeadm, func() (kubeadm.Facts, error) { return kubeadm.Observe(ctx, host) })
 	read(group, &facts.Kubelet, func() (kubelet.Facts, error) { return kubelet.Observe(ctx, host) })

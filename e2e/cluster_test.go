@@ -30,7 +30,13 @@ type cluster struct {
 // newCluster boots blank hosts in a lab of their own, which goes when the test ends.
 func newCluster(t testing.TB, controlPlanes, workers int, versions ...string) *cluster {
 	t.Helper()
-	l, err := lab.Up(t.Context(), lab.Config{Versions: versions, Log: t.Output()})
+	return newClusterIn(t, lab.Config{Versions: versions}, controlPlanes, workers)
+}
+
+func newClusterIn(t testing.TB, config lab.Config, controlPlanes, workers int) *cluster {
+	t.Helper()
+	config.Log = t.Output()
+	l, err := lab.Up(t.Context(), config)
 	must(t, err)
 	c := &cluster{TB: t, lab: l, controlPlanes: []int{11, 12, 13}[:controlPlanes], workers: []int{21, 22, 23}[:workers], dir: t.TempDir()}
 	t.Cleanup(func() {

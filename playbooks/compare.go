@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"kedge/agent/containerd"
 	"kedge/agent/kubeadm"
 	"kedge/agent/packages"
 	"kedge/cluster/addons"
@@ -43,6 +44,7 @@ type comparison struct {
 	// pods, services and proxyMode are read from final.
 	pods, services []netip.Prefix
 	proxyMode      string
+	direct         containerd.Proxy // see proxy
 
 	operation, abandoned *controlplane.Operation
 	from                 spec.Version
@@ -152,7 +154,7 @@ func Addons(want spec.Cluster, have Facts, records map[string]addons.Record, doc
 }
 
 func (c *comparison) release(version spec.Version) packages.Release {
-	return packages.Release{Version: version, Repository: c.want.Repository}
+	return packages.Release{Version: version, Repository: c.want.Repository, Proxy: c.want.HTTPProxy}
 }
 
 func (c *comparison) kubeadm(path string, version spec.Version, documents settings.Documents) kubeadm.Program {

@@ -3,6 +3,7 @@ package playbooks
 import (
 	"time"
 
+	"kedge/agent/containerd"
 	"kedge/cluster/controlplane"
 	"kedge/cluster/nodes"
 	"kedge/plan"
@@ -19,7 +20,7 @@ func awaitAPI(c *comparison) []plan.Stage {
 			Gate: controlplane.Serving{Name: n.name, Unbound: true},
 		}
 		if n.open {
-			t := turn{node: n, pods: true, packages: c.operation != nil}
+			t := turn{node: n, pods: true, packages: c.operation != nil, runtime: n.Markers[containerd.TurnMarker]}
 			if c.operation != nil {
 				t.hop.to = c.operation.To
 			}

@@ -1,6 +1,7 @@
 package playbooks
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"kedge/cluster/controlplane"
 	"kedge/cluster/nodes"
 	"kedge/plan"
+	"kedge/spec"
 )
 
 func (c *comparison) wantSystem(n *node) system.Want {
@@ -28,13 +30,14 @@ func (c *comparison) wantSystem(n *node) system.Want {
 }
 
 func (c *comparison) wantPackages(n *node) packages.Want {
-	return packages.Want{Runtime: c.want.Containerd.Package, Further: n.OS.Packages}
+	return packages.Want{Runtime: c.want.Containerd.Package, RuntimeVersion: c.want.Containerd.Version, Further: n.OS.Packages}
 }
 
 func (c *comparison) wantContainerd(n *node) containerd.Want {
-	want := containerd.Want{CRI: c.want.Containerd.CRI, Registries: c.want.Registries, InUse: n.Joined()}
+	want := containerd.Want{CRI: c.want.Containerd.CRI, Registries: c.want.Registries, Logins: spec.Logins(c.want.Registries), Proxy: c.proxy(), InUse: n.Joined()}
+	want.Version = cmp.Or(c.want.Containerd.Version, n.Packages.Version(n.Packages.Runtime()))
 	if !n.Joined() {
-		want.Installing = n.Packages.Runtime() == ""
+		want.Installing, want.Cgroupfs = n.Packages.Runtime() == "" || c.movesRuntime(n), c.joiningDriver(n) == cgroupfsDriver
 		want.Sandbox = c.kubeadm(kubeadm.Installed, c.want.Kubernetes, c.final)
 	}
 	return want
@@ -46,6 +49,7 @@ func configureHosts(c *comparison) []plan.Stage {
 	all := c.each("Configure hosts", 0, joined, func(n *node) []plan.Step {
 		steps := slices.Concat(
 			system.Kernel(c.wantSystem(n), n.System, n.Markers),
+			c.readyApt(n),
 			packages.Add(n.OS.Packages, n.Packages),
 			system.Files(c.wantSystem(n), n.System, n.Markers),
 			containerd.Plan(c.wantContainerd(n), n.Containerd, n.Markers),
@@ -63,6 +67,11 @@ func configureHosts(c *comparison) []plan.Stage {
 		all.Window = 1
 	}
 	return []plan.Stage{all}
+}
+
+// readyApt comes before a host's first install.
+func (c *comparison) readyApt(n *node) []plan.Step {
+	return append(packages.Sources(c.release(c.want.Kubernetes), n.OS.Files, n.Packages), packages.HoldRuntime(c.wantPackages(n), n.Packages)...)
 }
 
 func disrupts(step plan.Step) bool { return step.Impact.Disrupts() }
@@ -96,7 +105,9 @@ func (c *comparison) install(n *node) []plan.Step {
 	}
 	return slices.Concat(
 		system.Kernel(c.wantSystem(n), n.System, n.Markers),
+		c.readyApt(n),
 		packages.Install(c.release(version), c.wantPackages(n), n.Packages),
+		c.checkNewRuntime(n),
 		system.Files(c.wantSystem(n), n.System, n.Markers),
 		harmless(containerd.Plan(c.wantContainerd(n), n.Containerd, n.Markers)),
 		kubeadm.Patches(c.patches(n), n.Kubeadm),
@@ -125,6 +136,6 @@ func settle(c *comparison) []plan.Stage {
 			c.require(version)
 			complete = packages.Install(c.release(version), packages.Want{}, n.Packages)
 		}
-		return append(complete, packages.Settle(c.release(version), n.Packages, n.fetches || len(complete) > 0)...)
+		return append(complete, packages.Settle(c.release(version), n.Packages, n.fetches || len(complete) > 0, c.refreshesKey(n, version))...)
 	})}
 }

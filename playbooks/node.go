@@ -43,6 +43,8 @@ type node struct {
 
 	// The plan downloads packages to it, rewrites its kubelet's files, or drops its dead flags.
 	fetches, rewritten, swept bool
+	// driver and runtimeDriver are the cgroup drivers that a planned turn gives the kubelet and containerd.
+	driver, runtimeDriver string
 	// downloads counts the releases that it has yet to fetch.
 	downloads int
 }

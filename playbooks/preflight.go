@@ -164,13 +164,7 @@ func (c *comparison) checkRemovals(arriving []*node) {
 			}
 		}
 	})
-	for _, n := range arriving {
-		have, floor := n.Packages.Version(n.Packages.Runtime()), row(target.Minor).containerd
-		if !have.IsZero() && have.Less(floor) {
-			c.refuseUnless("old-containerd", "", n.name, "Upgrade containerd there first, with the node drained.",
-				"containerd is at %s, and supports Kubernetes %s only from %s", have, target.Series(), floor.Series())
-		}
-	}
+	c.checkRuntimes()
 	c.checkPinnedEtcd()
 }
 

@@ -19,7 +19,7 @@ func prepare(c *comparison) []plan.Stage {
 	stage := c.each("Prepare hosts", 0, c.scope(), func(n *node) []plan.Step {
 		switch {
 		case n.Joined():
-			return c.fetch(n)
+			return append(packages.FetchRuntime(c.wantPackages(n), n.Packages), c.fetch(n)...)
 		case slices.Contains(c.servers, n): // it creates the cluster
 			return nil
 		}
@@ -48,11 +48,8 @@ func (c *comparison) fetch(n *node) (steps []plan.Step) {
 		n.fetches = true
 
 		pull := kubeadm.Pull{Program: c.kubeadm(release.Kubeadm(), h.to, h.settings), ControlPlane: n.IsControlPlane()}
-		if to := h.etcdMinor; n.IsControlPlane() && etcd.Minor < to {
-			if floor := etcdFloor(to); etcd.Less(floor) {
-				pull.EtcdTag = etcdTag(floor)
-			}
-			etcd = spec.Version{Major: 3, Minor: to}
+		if n.IsControlPlane() {
+			pull.EtcdTag, etcd = etcdOnTheWay(etcd, h)
 		}
 		steps = append(steps, plan.Step{ID: h.id("pull"), Reason: fmt.Sprintf("pull the %s images", h.to), Do: pull})
 		if h.moves && n == c.lead() {
@@ -60,6 +57,17 @@ func (c *comparison) fetch(n *node) (steps []plan.Step) {
 		}
 	}
 	return steps
+}
+
+// etcdOnTheWay gives the tag of a further release that etcd passes through in a hop, if any, and where it ends.
+func etcdOnTheWay(from spec.Version, h hop) (tag string, to spec.Version) {
+	if from.Minor >= h.etcdMinor {
+		return "", from
+	}
+	if floor := etcdFloor(h.etcdMinor); from.Less(floor) {
+		tag = etcdTag(floor)
+	}
+	return tag, spec.Version{Major: 3, Minor: h.etcdMinor}
 }
 
 func (c *comparison) validate(n *node, h hop, program kubeadm.Program) plan.Step {

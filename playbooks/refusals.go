@@ -22,8 +22,8 @@ import (
 // allowable has every name that --allow takes, and whether it needs a target.
 func allowable() map[string]bool {
 	return map[string]bool{
-		"multi-minor": false, "unknown-minor": false, "old-containerd": false,
 		"port-closed": true, "resolver": true, "leftovers": true,
+		"multi-minor": false, "unknown-minor": false, "old-containerd": false, "key-expired": false,
 		"clock-skew": true, "unhealthy": true, "removed-api": true, "erase-edits": true,
 		nodes.LosePod: true, nodes.IgnoreBudget: true, "prune": true, "addon-invalid": true,
 	}

@@ -128,7 +128,7 @@ func (c *comparison) index(version spec.Version) (packages.Index, bool) {
 // require refuses a version whose packages cannot be had.
 func (c *comparison) require(version spec.Version) {
 	index, observed := c.index(version)
-	if !observed || slices.Contains(index.Versions, version) {
+	if !observed || !c.checkKey(version, index) || slices.Contains(index.Versions, version) {
 		return
 	}
 	url := c.release(version).URL()

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"kedge/agent/containerd"
 	"kedge/agent/kubeadm"
 	"kedge/agent/kubelet"
 	"kedge/agent/packages"
@@ -225,6 +226,11 @@ func (b beat) do(action plan.Action) {
 		b.remember(b.name, "uses its own server")
 	case controlplane.Preflight:
 		b.do(a.CheckCluster())
+	case packages.Watched:
+		b.do(a.Action)
+	case containerd.Change:
+		b.require(b.api.Nodes.Nodes[b.name].Drained || len(b.notes) > 0 && b.here().Markers[containerd.TurnMarker], "containerd changes inside a drain")
+		b.here().Containerd.SystemdCgroup = !a.Cgroupfs
 	case kubelet.Restart:
 		b.restart(a)
 	case nodes.Hook:
@@ -256,6 +262,9 @@ func (b beat) do(action plan.Action) {
 func (b beat) doPrivate(action plan.Action) {
 	switch kind := fmt.Sprintf("%T", action); kind {
 	case "settings.restartProxy":
+	case "packages.apt":
+		name, version, _ := strings.Cut(as[[]string](action)[2], "=")
+		b.here().Packages.Installed[name] = packages.Package{Version: version, Held: true}
 	case "packages.fetch":
 		b.here().Packages.Fetched = append(b.here().Packages.Fetched, field[packages.Release](action, "Release").Version.String())
 	case "packages.settle":

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"kedge/agent/containerd"
 	"kedge/agent/kubeadm"
 	"kedge/agent/kubelet"
+	"kedge/agent/packages"
 	"kedge/cluster/controlplane"
 	"kedge/cluster/nodes"
 	"kedge/cluster/settings"
@@ -24,6 +26,9 @@ type turn struct {
 	drain                  bool
 	args                   map[string]string
 	diff                   string
+	// runtime changes containerd's version or the cgroup driver. toDriver is the kubelet's once its files are rewritten.
+	runtime  bool
+	toDriver string
 	// recovers: it only closes an interrupted turn whose change is made, which may have been etcd's.
 	recovers bool
 
@@ -56,11 +61,14 @@ func (r roll) turn(n *node) turn {
 	}
 	due := h.moves || h.last // or else the next hop restarts the node anyway
 	t.config = t.packages || due && (n.kubeletStale || t.diff != "")
+	t.toDriver = r.driverFrom(r.stored.Kubelet, n, t.args)
+	t.runtime = r.turnsRuntime(t, due)
+	t.config = t.config || t.runtime
 	// A kubelet of another minor would replace the static pods by itself, later and ungated.
-	t.pods = n.IsControlPlane() && (n.server != h.to || newMinor || n.open && (h.moves || n.held) || due && n.podsStale)
+	t.pods = n.IsControlPlane() && (n.server != h.to || newMinor || t.runtime || n.open && (h.moves || n.held) || due && n.podsStale)
 	t.recovers = n.open && !h.moves && !t.config && !t.pods
 	t.config = t.config || n.open
-	t.drain = n.held && t.config || newMinor && r.podsCanLeave(n)
+	t.drain = n.held && t.config || (newMinor || t.runtime) && r.podsCanLeave(n)
 	return t
 }
 
@@ -99,7 +107,7 @@ func (c *comparison) podsCanLeave(n *node) bool {
 // take lists a turn's steps, and moves the node on to how it stands after them.
 func (r roll) take(t turn) (steps []plan.Step) {
 	// An open turn has run its hooks, unless it was etcd's and the drain is still to come.
-	if t.drain && (!t.open || !t.held) || t.packages && !t.open {
+	if t.drain && (!t.open || !t.held) || (t.packages || t.runtime) && !t.open {
 		steps = r.hooks(t, "before-drain", t.Hooks.BeforeDrain, false)
 	}
 	if t.drain {
@@ -115,6 +123,10 @@ func (r roll) take(t turn) (steps []plan.Step) {
 	}
 	if t.config {
 		t.kubeletStale, t.rewritten, t.running.DropIn = false, true, kubelet.DropInFor(t.args)
+		t.driver = t.toDriver
+	}
+	if t.runtime {
+		t.runtimeDriver = t.toDriver
 	}
 	if t.packages {
 		t.kubelet, t.installed = t.hop.to, t.hop.to
@@ -149,6 +161,12 @@ func (r roll) stage(t turn) plan.Step {
 	program := r.program(t.node)
 	step := plan.Step{ID: t.id("stage"), Reason: "write the kubelet's configuration", Diff: t.diff}
 	do := plan.Sequence{kubelet.Keep()}
+	if t.packages || t.runtime {
+		do = append(do, packages.AwaitLocks())
+	}
+	if t.runtime {
+		do = append(do, r.stageRuntime(t))
+	}
 	if len(t.Hooks.Ready) > 0 {
 		do = append(do, plan.Mark(nodes.HooksMarker))
 	}
@@ -175,7 +193,7 @@ func (r roll) stage(t turn) plan.Step {
 	if t.packages && t.IsControlPlane() {
 		do = append(do, kubelet.UseLocalServer(t.endpoint()))
 	}
-	if t.packages && t.kubelet.Minor != t.hop.to.Minor {
+	if t.packages && t.kubelet.Minor != t.hop.to.Minor && !t.runtime { // which sets it too
 		do = append(do, kubeadm.SetSandbox{Program: program})
 	}
 	step.Do = do
@@ -191,7 +209,7 @@ func (c *comparison) deadFlags(version spec.Version) (flags []string) {
 }
 
 func (r roll) restart(t turn) plan.Step {
-	restart := kubelet.Restart{Pods: t.pods}
+	restart := kubelet.Restart{Pods: t.pods, AllPods: t.runtime}
 	reporting := nodes.Reporting{Name: t.name, Ready: t.api.Ready || t.open && r.anyReady()}
 	if t.packages {
 		restart.Meanwhile, reporting.Version = r.release(t.hop.to).Replace(), t.hop.to
@@ -207,11 +225,20 @@ func (r roll) restart(t turn) plan.Step {
 	if t.config {
 		then = append(then, plan.Unmark(kubelet.ConfigMarker))
 	}
-	gate = append(gate, reporting, nodes.DaemonsReady{Name: t.name, Except: r.health().Workloads.Unready[t.name]})
-	gate = append(gate, r.dnsGate(t.node)...)
+	daemons := nodes.DaemonsReady{Name: t.name, Except: r.health().Workloads.Unready[t.name]}
+	if gate = append(gate, reporting); t.runtime {
+		gate = append(gate, nodes.Recreated(daemons))
+	}
+	gate = append(append(gate, daemons), r.dnsGate(t.node)...)
 	step := plan.Step{
 		ID: t.id("restart"), Reason: t.reason(), Impact: plan.Restart,
 		Do: restart, Gate: gate, Then: append(then, plan.Unmark(kubelet.TurnMarker)), Undo: r.goBack(t),
+	}
+	if t.packages {
+		step.Do = packages.Watched{Action: restart}
+	}
+	if t.runtime {
+		step = r.withRuntime(t, step)
 	}
 	if t.irreversible {
 		step.Reason, step.Undo = step.Reason+", with no way back", nil
@@ -238,11 +265,14 @@ func (t turn) reason() string {
 
 // goBack returns a node to its last good files and packages, and proves that it is well there.
 func (c *comparison) goBack(t turn) plan.Action {
-	restart := kubelet.Restart{Pods: t.pods}
+	restart := kubelet.Restart{Pods: t.pods, AllPods: t.runtime}
 	if t.packages {
 		restart.Meanwhile = c.release(t.hop.to).Revert()
 	}
 	back := plan.Sequence{kubelet.Restore()}
+	if t.runtime {
+		back = append(back, packages.RevertRuntime(), containerd.Return{})
+	}
 	var well plan.Gate = kubelet.Running{}
 	if t.pods {
 		back, well = append(back, controlplane.SpareEtcd(t.name)), controlplane.Serving{Name: t.name, Unbound: true}
@@ -251,7 +281,9 @@ func (c *comparison) goBack(t turn) plan.Action {
 }
 
 func (c *comparison) endTurn(t turn) plan.Action {
-	return plan.Sequence{plan.Unmark(kubelet.TurnMarker), plan.Unmark(nodes.HooksMarker), plan.Persist{Action: nodes.Uncordon(t.name)}}
+	return plan.Sequence{
+		plan.Unmark(containerd.TurnMarker), plan.Unmark(kubelet.TurnMarker), plan.Unmark(nodes.HooksMarker), plan.Persist{Action: nodes.Uncordon(t.name)},
+	}
 }
 
 // giveBack gives a node back to the scheduler, and runs the hooks that must pass before the next node.

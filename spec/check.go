@@ -23,7 +23,11 @@ func (r *reader) cluster(v *value, c *Cluster) {
 	r.groups(v, c)
 	r.repository(v.at("repository"), &c.Repository)
 	r.registries(v.at("registries"), c.Registries)
+	r.httpProxy(v.at("httpProxy"), &c.HTTPProxy)
 	r.kubeadm(v.at("kubeadm"), &c.Kubeadm, c.Kubernetes)
+	if version := c.Containerd.Version; !version.IsZero() && (version.Less(Version{1, 6, 0}) || version.Major > 2) {
+		r.refuse(v.at("containerd", "version"), "kedge manages containerd 1.6 to 2.x", "choose one of those")
+	}
 	r.addons(v.at("addons"), c.Addons)
 	if c.PKI.CA != nil {
 		r.authority(v.at("pki", "ca"), c.PKI.CA)

@@ -38,18 +38,6 @@ func startsAsPublicKey(data []byte) bool {
 	return len(data) > 0 && slices.Contains(packetTags, data[0]) || bytes.Contains(data, []byte("-----BEGIN PGP PUBLIC KEY BLOCK-----"))
 }
 
-var registryName = nameRule{"registry's host", "registry.k8s.io or registry.example.com:5000",
-	regexp.MustCompile(`^(_default|([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(:[0-9]{1,5})?)$`)}
-
-func (r *reader) registries(v *value, registries map[string]Registry) {
-	for _, registry := range v.children {
-		r.name(registry, registry.name, registryName)
-		for i, mirror := range registries[registry.name].Mirrors {
-			r.webURL(registry.at("mirrors").item(i), mirror, "https", "http")
-		}
-	}
-}
-
 var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func (r *reader) addons(v *value, addons []Addon) {

@@ -20,6 +20,7 @@ type Cluster struct {
 	Network      Network             `json:"network,omitzero"`
 	Repository   Repository          `json:"repository,omitzero"`
 	Registries   map[string]Registry `json:"registries,omitempty"`
+	HTTPProxy    HTTPProxy           `json:"httpProxy,omitzero"`
 	Containerd   Containerd          `json:"containerd,omitzero"`
 	PKI          PKI                 `json:"pki,omitzero"`
 	Kubeadm      Kubeadm             `json:"kubeadm,omitzero"`
@@ -156,13 +157,16 @@ type Repository struct {
 
 // Registry is how hosts pull from one image registry.
 type Registry struct {
-	Mirrors []string `json:"mirrors,omitempty"`
+	Mirrors  []string `json:"mirrors,omitempty"`
+	Username string   `json:"username,omitempty"`
+	Password Secret   `json:"password,omitzero"`
 }
 
 // Containerd is the container runtime.
 type Containerd struct {
-	Package string `json:"package,omitempty" choices:"containerd,containerd.io"`
-	CRI     Object `json:"cri,omitempty"`
+	Package string  `json:"package,omitempty" choices:"containerd,containerd.io"`
+	Version Version `json:"version,omitzero"`
+	CRI     Object  `json:"cri,omitempty"`
 }
 
 // PKI is the user's own authority.

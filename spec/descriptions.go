@@ -12,6 +12,7 @@ var descriptions = map[string]string{
 	"spec.Cluster.network":      "The cluster's ranges, DNS domain and network plugin. Defaults apply only at create.",
 	"spec.Cluster.repository":   "The apt repository of Kubernetes' packages.",
 	"spec.Cluster.registries":   "How hosts pull images, by the registry's host, such as `registry.k8s.io`.",
+	"spec.Cluster.httpProxy":    "The proxy through which apt and containerd reach repositories and registries.",
 	"spec.Cluster.containerd":   "The container runtime.",
 	"spec.Cluster.pki":          "Your own certificate authority. Applies only at create.",
 	"spec.Cluster.kubeadm":      "kubeadm's own settings.",
@@ -87,7 +88,15 @@ var descriptions = map[string]string{
 	"spec.Repository.url": "An HTTP or HTTPS URL, in which `{minor}` stands for X.Y. Default: `" + defaultRepositoryURL + "`.",
 	"spec.Repository.key": "The path of the repository's OpenPGP public key, armoured or binary. Required with a plain HTTP URL.",
 
-	"spec.Registry.mirrors": "HTTP or HTTPS URLs to try, in order, before the registry itself.",
+	"spec.Registry.mirrors":  "HTTP or HTTPS URLs to try, in order, before the registry itself.",
+	"spec.Registry.username": "The user to log in as, at the registry and at its mirrors. A mirror that is listed as a registry with a login of its own gets that one.",
+	"spec.Registry.password": "That user's password or token.",
+
+	"spec.HTTPProxy.http":     "The proxy for plain HTTP, which most Debian and Ubuntu mirrors use, as in `http://proxy.example.com:3128`.",
+	"spec.HTTPProxy.https":    "The proxy for HTTPS, usually the same URL.",
+	"spec.HTTPProxy.noProxy":  "Names, suffixes such as `.example.com`, addresses and ranges to reach directly. kedge adds the cluster's own.",
+	"spec.HTTPProxy.username": "The user to log in to the proxy as.",
+	"spec.HTTPProxy.password": "That user's password.",
 
 	"spec.Containerd.package": "The distribution's package (`containerd`) or Docker's (`containerd.io`).",
 	"spec.Containerd.cri":     "Keys of the CRI plugin, put in whichever table the installed version uses.",

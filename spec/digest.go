@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"slices"
 )
 
@@ -20,6 +21,11 @@ func (c Cluster) Digest() string {
 		wanted.CA = c.PKI.CA.CertPEM
 	}
 	c.APIVersion, c.SSH, c.PKI, c.Repository.Key, c.Kubeadm.Patches = "", SSH{}, PKI{}, "", ""
+	c.HTTPProxy.Password, c.Registries = Secret{}, maps.Clone(c.Registries)
+	for name, registry := range c.Registries {
+		registry.Password = Secret{}
+		c.Registries[name] = registry
+	}
 	c.OS.Files = byContent(c.OS.Files)
 	c.ControlPlane.OS.Files = byContent(c.ControlPlane.OS.Files)
 	c.Workers = slices.Clone(c.Workers)

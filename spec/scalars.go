@@ -41,7 +41,7 @@ func scalarFormOf(t reflect.Type) (scalarForm, bool) {
 }
 
 var (
-	versionPattern = regexp.MustCompile(`^v?1\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})$`)
+	versionPattern = regexp.MustCompile(`^v?[12]\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})$`)
 	modePattern    = regexp.MustCompile(`^(0o?)?([0-7]{3})$`)
 )
 

@@ -3,8 +3,10 @@ package containerd
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"kedge/plan"
 	"kedge/remote"
@@ -20,7 +22,15 @@ type ImageSource interface {
 // configure edits the config as it is by then, and restarts containerd on it.
 type configure Want
 
-func (c configure) Do(ctx context.Context, env plan.Env) (err error) {
+func (c configure) Do(ctx context.Context, env plan.Env) error {
+	return plan.Sequence{Change(c), plan.Remove{previousFile}}.Do(ctx, env)
+}
+
+// Change is the action of configuring containerd in a node's turn. The former files are kept until Commit or Return.
+type Change Want
+
+// Do returns once the CRI answers with the new settings.
+func (c Change) Do(ctx context.Context, env plan.Env) (err error) {
 	sandbox := ""
 	if c.Sandbox != nil {
 		if sandbox, err = c.Sandbox.SandboxImage(ctx, env); err != nil {
@@ -31,7 +41,15 @@ func (c configure) Do(ctx context.Context, env plan.Env) (err error) {
 	if err != nil {
 		return err
 	}
-	moved, err := config.apply(Want(c), sandbox)
+	if c.Drained && config.outdated() {
+		return outdatedConfig()
+	}
+	former, proxy, err := readOwnFiles(ctx, env.Host)
+	if err != nil {
+		return err
+	}
+	former = former.with(Want(c), config.cri())
+	moved, err := config.apply(Want(c), sandbox, former)
 	if err != nil {
 		return err
 	}
@@ -41,7 +59,27 @@ func (c configure) Do(ctx context.Context, env plan.Env) (err error) {
 			return err
 		}
 	}
-	return activate(ctx, env, config)
+	// A key is on record from before it is changed until after it is put back.
+	writes := slices.Concat(former.file(), config.changed(), c.Proxy.files())
+	for _, name := range former.dropped(Want(c)) {
+		delete(former, name)
+	}
+	var gone plan.Remove
+	if writes = append(writes, former.file()...); len(former) == 0 {
+		gone = append(gone, originalsFile)
+	}
+	if len(c.Proxy.files()) == 0 && proxy != (ProxyFacts{}) {
+		gone = append(gone, proxyDropIn, proxyFile)
+	}
+	return activate(ctx, env, config, writes, gone)
+}
+
+func (o originals) file() plan.Write {
+	if len(o) == 0 {
+		return nil
+	}
+	data, _ := json.Marshal(o.written(func(_ key, value any) string { return render(value) })) // strings cannot fail
+	return plan.Write{{Path: originalsFile, Data: data, Mode: 0o600}}
 }
 
 // SetSandbox is the action of setting the sandbox image. It restarts
@@ -64,10 +102,10 @@ func (s SetSandbox) Do(ctx context.Context, env plan.Env) error {
 	if err := plan.Mark(restartMarker).Do(ctx, env); err != nil {
 		return err
 	}
-	err = activate(ctx, env, config)
+	err = activate(ctx, env, config, config.changed(), nil)
 	switch {
 	case err == nil:
-		return plan.Unmark(restartMarker).Do(ctx, env)
+		return forget().Do(ctx, env)
 	case plan.IsPassing(err):
 		return err
 	}

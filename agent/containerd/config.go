@@ -199,6 +199,15 @@ func (c *config) socket() string {
 	return socket
 }
 
+// exposed gives the files with a registry's login that others than their owner can read.
+func (c *config) exposed() []*file {
+	return slices.DeleteFunc(slices.Clone(c.files), func(f *file) bool {
+		logins := false
+		walk(f.root, nil, func(at key, _ any) { logins = logins || isLogin(at) })
+		return !logins || f.Mode&0o077 == 0
+	})
+}
+
 // changed gives the files that were edited.
 func (c *config) changed() []remote.File {
 	var files []remote.File

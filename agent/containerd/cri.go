@@ -72,6 +72,10 @@ func lastLine(output string) string {
 	return output[strings.LastIndexByte(output, '\n')+1:]
 }
 
+const whyScript = `# Show why a plugin of the running containerd did not load
+journalctl --output=cat "_SYSTEMD_INVOCATION_ID=$(systemctl show --value --property=InvocationID containerd)" |
+	grep 'failed to load plugin' | grep '\.cri' | head -n 1 | sed 's/.* error=//'`
+
 // running is the gate of a CRI that answers, with the given settings if there are any.
 type running struct{ Settings Settings }
 
@@ -82,7 +86,12 @@ func (r running) Check(ctx context.Context, env plan.Env) error {
 		if _, cause := env.Host.Run(ctx, Crictl("version")...); cause != nil {
 			err = cause
 		}
-		return fmt.Errorf("containerd's CRI does not answer (see journalctl -u containerd): %w", err)
+		if strings.Contains(err.Error(), "unknown service") { // containerd is up, and its CRI will not follow
+			why, _ := env.Host.Run(ctx, remote.Script(whyScript)...)
+			return plan.Problem{Name: "containerd-config", Cause: "containerd runs without its CRI plugin: " + strings.TrimSpace(string(why)),
+				Remedy: "Correct containerd.cri or " + configFile + "."}
+		}
+		return plan.Waiting{For: "waiting for containerd's CRI", Diagnose: func(context.Context) string { return err.Error() + "\nSee journalctl -u containerd." }}
 	}
 	return r.compare(info)
 }

@@ -4,6 +4,7 @@ package containerd
 import (
 	"context"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"path"
 	"regexp"
@@ -43,6 +44,11 @@ type Facts struct {
 	// Socket is where containerd is set to listen.
 	Socket   string   `json:"socket,omitempty"`
 	Settings Settings `json:"settings"`
+	// Originals has what the keys that the cluster file changed would be without it.
+	Originals Settings `json:"originals,omitempty"`
+	// Exposed means that other users can read a registry's login.
+	Exposed bool       `json:"exposed,omitempty"`
+	Proxy   ProxyFacts `json:"proxy,omitzero"`
 	// Mirrors has the hosts in the hosts.toml of each registry asked about.
 	Mirrors map[string][]string `json:"mirrors"`
 	// OwnMirrors are the registries whose hosts.toml kedge wrote.
@@ -64,6 +70,11 @@ func Observe(ctx context.Context, host *remote.Host, registries map[string]spec.
 	})
 	group.Go(func() error { return facts.observeNeighbours(ctx, host) })
 	group.Go(func() error {
+		former, proxy, err := readOwnFiles(ctx, host)
+		facts.Originals, facts.Proxy = former.written(show), proxy
+		return err
+	})
+	group.Go(func() error {
 		config, err := readConfig(ctx, host, false)
 		if fault := new(plan.Problem); errors.As(err, fault) {
 			facts.Fault = fault
@@ -80,8 +91,17 @@ func Observe(ctx context.Context, host *remote.Host, registries map[string]spec.
 }
 
 func (f *Facts) addConfig(c *config) {
-	f.Settings, f.Outdated = settingsOf(c.cri()), c.outdated()
+	f.Settings, f.Outdated, f.Exposed = settingsOf(c.cri()), c.outdated(), len(c.exposed()) > 0
 	f.SystemdCgroup, f.CRIDisabled, f.Socket = f.Settings.systemdCgroup(), c.criDisabled(), c.socket()
+}
+
+func readOwnFiles(ctx context.Context, host *remote.Host) (originals, ProxyFacts, error) {
+	files, err := host.ReadFiles(ctx, originalsFile, proxyFile, proxyDropIn)
+	var written Settings
+	if record, exists := files[originalsFile]; exists && json.Unmarshal(record.Data, &written) != nil {
+		err = plan.Problem{Name: "record-unreadable", Cause: originalsFile + " is damaged", Remedy: "Delete it. Keys that leave containerd.cri then stay as they are."}
+	}
+	return originalsOf(written, parseValue), proxyFactsOf(files[proxyFile], files[proxyDropIn]), err
 }
 
 func (f *Facts) observeNeighbours(ctx context.Context, host *remote.Host) error {

@@ -12,16 +12,38 @@ import (
 // restartMarker is set while the files may say something that the running containerd has not read.
 const restartMarker = "containerd"
 
+// TurnMarker is set while a node's turn changes containerd's version or cgroup driver.
+const TurnMarker = "containerd-turn"
+
 // Want is how containerd should be set up.
 type Want struct {
 	CRI        spec.Object
 	Registries map[string]spec.Registry
+	Logins     map[string]spec.Login
+	Proxy      Proxy
+	// Version is containerd's release, where that is known.
+	Version spec.Version
 	// Installing means that the package is about to be installed, and may bring a config of its own.
 	Installing bool
 	// InUse means that the host is a node already, and runs pods.
 	InUse bool
+	// Drained means that its pods are about to be made anew, so that it can be set up like a new node.
+	Drained bool
+	// Cgroupfs is the kubelet's driver in place of systemd. Under running pods, the driver stays as it is.
+	Cgroupfs bool
 	// Sandbox, if not nil, names the sandbox image whenever the config is changed for another reason.
 	Sandbox ImageSource
+}
+
+func (w Want) runsPods() bool { return w.InUse && !w.Drained }
+
+func (f Facts) originals() originals {
+	return originalsOf(f.Originals, func(text string) any { return shownValue(text) })
+}
+
+func outdatedConfig() plan.Problem {
+	return plan.Problem{Name: "containerd-config", Cause: configFile + " is of version 1, whose CRI keys containerd 2 may ignore",
+		Remedy: "Add `version = 2` to it and give its plugins their full names, or move it away."}
 }
 
 // Refusals gives the reasons why containerd cannot be set up as wanted.
@@ -41,7 +63,7 @@ func Refusals(where string, want Want, have Facts) []plan.Problem {
 		refuse("containerd-socket", "containerd listens on "+have.Socket+", and kedge uses "+Socket, "Remove the gRPC address from "+configFile+".")
 	}
 
-	asked, result := userDraft(want.CRI, nil), converge(want, have.Settings)
+	asked, result := userDraft(want, nil, nil), converge(want, have.Settings, have.originals())
 	if asked.value(sandboxKey) != nil {
 		refuse("containerd-setting", "containerd.cri sets the sandbox image, which kedge takes from kubeadm", "Remove it. To pull it from elsewhere, set kubeadm.cluster.imageRepository or a mirror.")
 	}
@@ -50,8 +72,8 @@ func Refusals(where string, want Want, have Facts) []plan.Problem {
 		refuse("containerd-setting", "containerd.cri sets "+driver.String()+" to a cgroup driver that the kubelet does not use", "Remove it; kedge sets the driver.")
 	}
 	if have.Outdated && (len(result.changes) > 0 || !want.InUse) {
-		refuse("containerd-config", configFile+" is of version 1, whose CRI keys containerd 2 may ignore",
-			"Add `version = 2` to it and give its plugins their full names, or move it away.")
+		problem := outdatedConfig()
+		refuse(problem.Name, problem.Cause, problem.Remedy)
 	}
 	if len(result.changes) > 0 && result.text(configPathKey) != "" && (result.hasInlineTLS() || len(result.under(mirrorsKey)) > 0) {
 		refuse("containerd-registry", "containerd rejects registry.mirrors and registry.configs.*.tls beside registry.config_path",
@@ -62,12 +84,18 @@ func Refusals(where string, want Want, have Facts) []plan.Problem {
 
 // Plan comes after containerd and crictl are installed, and before any image is pulled.
 func Plan(want Want, have Facts, markers plan.Markers) []plan.Step {
-	result := converge(want, have.Settings)
+	result := converge(want, have.Settings, have.originals())
 	steps := mirrorSteps(want, have, result.hostDir())
 
-	switch differs := want.Installing || have.CRIDisabled || len(result.changes) > 0; {
+	proxy := proxyFactsOf(want.Proxy.files()...)
+	diff := configDiff(have, result) + have.Proxy.diff(proxy)
+	if have.Exposed && want.asksLogin() {
+		diff += " " + configFile + "\n+ readable by root alone, since it has a registry's login\n"
+	}
+	switch differs := want.Installing || diff != "" || len(result.changes) > 0 || len(have.originals().dropped(want)) > 0; {
+	case markers[TurnMarker]: // the rest of that turn does all this
 	case differs || markers[restartMarker]:
-		step := plan.Step{ID: "containerd/config", Reason: "configure containerd", Diff: configDiff(have, result),
+		step := plan.Step{ID: "containerd/config", Reason: "configure containerd", Diff: diff,
 			Marker: restartMarker, Do: configure(want), Undo: goBack{}}
 		if !differs {
 			step.Reason = "restart containerd on its changed config"
@@ -79,6 +107,9 @@ func Plan(want Want, have Facts, markers plan.Markers) []plan.Step {
 	case !have.Active || !have.Enabled:
 		steps = append(steps, plan.Step{ID: "containerd/start", Reason: "enable and start containerd",
 			Do: plan.Run{"systemctl", "enable", "--now", unit}, Gate: running{}, Timeout: startTimeout})
+	}
+	if proxy.Nodes != have.Proxy.Nodes && have.Proxy.diff(proxy) == "" {
+		steps = append(steps, plan.Step{ID: "containerd/no-proxy", Reason: "list the nodes in NO_PROXY, for containerd's next start", Do: want.Proxy.files()})
 	}
 
 	if !have.CrictlFile && !want.InUse {
@@ -124,18 +155,26 @@ func configDiff(have Facts, result draft) string {
 	}
 	for _, name := range sortedKeys(have.Settings) {
 		if result.Settings[name] != have.Settings[name] {
-			before = append(before, name+" = "+have.Settings[name])
+			before = append(before, name+" = "+withoutDigest(have.Settings[name], "(not shown)"))
 		}
 	}
 	for _, name := range sortedKeys(result.Settings) {
 		if result.Settings[name] != have.Settings[name] {
-			after = append(after, name+" = "+result.Settings[name])
+			after = append(after, name+" = "+withoutDigest(result.Settings[name], "(new, not shown)"))
 		}
 	}
 	if len(have.Settings.under(mirrorsKey)) > 0 && len(result.under(mirrorsKey)) == 0 {
 		after = append(after, "registry.mirrors moves to "+result.hostDir())
 	}
 	return plan.Diff("CRI settings in "+configFile, asLines(before), asLines(after))
+}
+
+// withoutDigest keeps a short password from being guessed from a plan.
+func withoutDigest(value, instead string) string {
+	if strings.HasPrefix(value, hiddenPrefix) {
+		return instead
+	}
+	return value
 }
 
 func asLines(items []string) string {

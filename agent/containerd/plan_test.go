@@ -91,7 +91,7 @@ func ids(steps []plan.Step) (ids []string) {
 // settle applies what is wanted, checks that nothing is left to do, and gives the settings.
 func settle(t *testing.T, c *config, want Want) Settings {
 	t.Helper()
-	if _, err := c.apply(want, pause); err != nil {
+	if _, err := c.apply(want, pause, nil); err != nil {
 		t.Fatal(err)
 	}
 	facts := factsOf(t, c)
@@ -223,7 +223,7 @@ func TestInlineMirrors(t *testing.T) {
 	if got := settle(t, load(t, false, text), Want{}); len(got.under(mirrorsKey)) != 1 || got.text(configPathKey) != "" {
 		t.Errorf("they moved with no need: %v", got)
 	}
-	moved, err := load(t, false, text).apply(newNode, "")
+	moved, err := load(t, false, text).apply(newNode, "", nil)
 	file := moved["/etc/containerd/certs.d/docker.io/hosts.toml"]
 	if diff := cmp.Diff([]string{"https://b.example/v2/hub", "https://a.example"}, parseMirrors(file)); err != nil || diff != "" || strings.Count(string(file), "override_path") != 1 {
 		t.Errorf("%v\n%s%s", err, diff, file)

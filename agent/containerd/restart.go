@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"time"
 
 	"kedge/plan"
@@ -23,12 +24,15 @@ const (
 var validateScript string
 
 // activate writes the edited files, has containerd check them, restarts it and reads the result back.
-func activate(ctx context.Context, env plan.Env, c *config) error {
-	changed := c.changed()
-	if err := remember(ctx, env.Host, changed); err != nil {
+func activate(ctx context.Context, env plan.Env, c *config, writes plan.Write, gone plan.Remove) error {
+	paths := slices.Clone(gone)
+	for _, file := range writes {
+		paths = append(paths, file.Path)
+	}
+	if err := remember(ctx, env.Host, paths); err != nil {
 		return err
 	}
-	if err := plan.Write(changed).Do(ctx, env); err != nil {
+	if err := (plan.Sequence{writes, gone}).Do(ctx, env); err != nil {
 		return err
 	}
 	// The files are checked in place, because they import one another by path.
@@ -45,10 +49,9 @@ func activate(ctx context.Context, env plan.Env, c *config) error {
 		return err
 	}
 	return plan.Sequence{
-		plan.Run{"systemctl", "enable", unit},
+		plan.Run{"systemctl", "enable", unit}, // which reloads systemd
 		plan.Run{"systemctl", "restart", unit},
 		plan.Await{Gate: running{Settings: settingsOf(c.cri())}, Timeout: startTimeout},
-		plan.Remove{previousFile},
 	}.Do(ctx, env)
 }
 
@@ -60,15 +63,33 @@ func (goBack) Do(ctx context.Context, env plan.Env) error {
 	if err != nil || !restored {
 		return err
 	}
+	return plan.Sequence{startAgain(), forget()}.Do(ctx, env)
+}
+
+func startAgain() plan.Action {
 	return plan.Sequence{
+		plan.Run{"systemctl", "daemon-reload"},
 		// A config that crashes containerd may have used up its allowance of starts.
 		plan.Run{"systemctl", "reset-failed", unit},
 		plan.Run{"systemctl", "restart", unit},
-		forget(),
-	}.Do(ctx, env)
+	}
 }
 
-// forget ends a change that was taken back: the files and the running containerd agree again.
+// Return is the action of undoing a Change. It always restarts containerd, whose package may have gone back too.
+type Return struct{}
+
+// Do returns once the CRI answers.
+func (Return) Do(ctx context.Context, env plan.Env) error {
+	if _, err := restore(ctx, env.Host); err != nil {
+		return err
+	}
+	return plan.Sequence{startAgain(), plan.Await{Gate: running{}, Timeout: startTimeout}, forget()}.Do(ctx, env)
+}
+
+// Commit is the action of ending a turn's Change, once the node is well on it.
+func Commit() plan.Action { return plan.Sequence{forget(), plan.Unmark(TurnMarker)} }
+
+// forget ends a change: the files and the running containerd agree again.
 func forget() plan.Action {
 	return plan.Sequence{plan.Remove{previousFile}, plan.Unmark(restartMarker)}
 }
@@ -92,22 +113,22 @@ func readPrevious(ctx context.Context, host *remote.Host) (previous, error) {
 }
 
 // remember keeps what an interrupted run remembered, which is the last that is known to work.
-func remember(ctx context.Context, host *remote.Host, changed []remote.File) error {
+func remember(ctx context.Context, host *remote.Host, paths []string) error {
 	files, err := readPrevious(ctx, host)
 	if err != nil {
 		return err
 	}
-	for _, file := range changed {
-		if _, known := files[file.Path]; known {
+	found, err := host.ReadFiles(ctx, paths...)
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		if _, known := files[path]; known {
 			continue
 		}
-		found, err := host.ReadFiles(ctx, file.Path)
-		if err != nil {
-			return err
-		}
-		files[file.Path] = nil
-		if old, exists := found[file.Path]; exists {
-			files[file.Path] = &old
+		files[path] = nil
+		if old, exists := found[path]; exists {
+			files[path] = &old
 		}
 	}
 	data, err := json.Marshal(files)

@@ -32,16 +32,23 @@ func settingsOf(cri table) Settings {
 	return settings
 }
 
+const hiddenPrefix = "(not shown"
+
 func show(at key, value any) string {
+	if shown, ok := value.(shownValue); ok {
+		return string(shown)
+	}
 	if at[0] == "registry" && !slices.Equal(at, configPathKey) {
-		return fmt.Sprintf("(not shown, sha256 %.8x)", sha256.Sum256([]byte(render(value))))
+		return fmt.Sprintf(hiddenPrefix+", sha256 %.8x)", sha256.Sum256([]byte(render(value))))
 	}
 	return render(value)
 }
 
 // value gives nil for a key that is not set or not shown.
-func (s Settings) value(at key) any {
-	root, _ := decode([]byte("v = " + s[at.String()]))
+func (s Settings) value(at key) any { return parseValue(s[at.String()]) }
+
+func parseValue(text string) any {
+	root, _ := decode([]byte("v = " + text))
 	return root["v"]
 }
 
@@ -78,6 +85,12 @@ func (s Settings) systemdCgroup() bool {
 		return s.value(legacyCgroupKey) == true
 	}
 	return s.value(cgroupKey(s.defaultRuntime())) == true
+}
+
+// TakesDriver reports whether the default runtime is one whose cgroup driver can be set.
+func (s Settings) TakesDriver() bool {
+	shim := s.text(typeKey(s.defaultRuntime()))
+	return isRunc(shim) || shim == legacyShim
 }
 
 // hostDir is the folder in which containerd looks first for a registry's hosts.toml.
@@ -119,8 +132,8 @@ func (d *draft) set(at key, value any) {
 
 // converge decides every key but the sandbox image. The planner calls it with
 // facts and the action with the files as they then are, so the two cannot disagree.
-func converge(want Want, have Settings) draft {
-	d := userDraft(want.CRI, have)
+func converge(want Want, have Settings, former originals) draft {
+	d := userDraft(want, have, former)
 	d.convergeRuntime(want, have)
 	if !want.InUse && lookup(want.CRI, binDirKey) == nil && lookup(want.CRI, binDirsKey) == nil {
 		d.convergeCNI()
@@ -129,11 +142,16 @@ func converge(want Want, have Settings) draft {
 	return d
 }
 
-// userDraft applies containerd.cri alone.
-func userDraft(cri spec.Object, have Settings) draft {
+// userDraft applies only the keys that the cluster file sets, or has stopped setting.
+func userDraft(want Want, have Settings, former originals) draft {
 	d := draft{Settings: Settings{}}
 	maps.Copy(d.Settings, have)
-	walk(cri, nil, func(at key, value any) { d.set(canonical(at), fromJSON(value)) })
+	for _, name := range former.dropped(want) {
+		d.undo(keyNamed(name), former[name])
+	}
+	for _, c := range want.asked() {
+		d.set(c.at, c.value)
+	}
 	return d
 }
 
@@ -161,10 +179,15 @@ func fromJSON(value any) any {
 }
 
 // wantsSystemd keeps the driver under running pods as it is.
-func wantsSystemd(want Want, have Settings) bool { return !want.InUse || have.systemdCgroup() }
+func wantsSystemd(want Want, have Settings) bool {
+	if want.runsPods() {
+		return have.systemdCgroup()
+	}
+	return !want.Cgroupfs
+}
 
 func (d *draft) convergeRuntime(want Want, have Settings) {
-	if !want.InUse {
+	if !want.runsPods() {
 		// The oldest shim is gone from containerd 2, and its cgroup key is an error beside any other.
 		if d.text(typeKey(legacyRuntimeKey)) == legacyShim {
 			d.set(legacyRuntimeKey, nil)
@@ -183,7 +206,7 @@ func (d *draft) convergeRuntime(want Want, have Settings) {
 	}
 	// containerd 1.x drops its built-in runtime as soon as a file describes one.
 	touched := slices.ContainsFunc(d.changes, func(c change) bool { return c.at.within(runtimesKey) })
-	if shim == "" && (touched || !want.InUse) {
+	if shim == "" && (touched || !want.runsPods()) {
 		d.set(typeKey(runtime), runcShim)
 	}
 }
@@ -206,11 +229,11 @@ func (d *draft) convergeRegistry(want Want) {
 	inline := len(d.under(mirrorsKey)) > 0 || d.hasInlineTLS()
 	dirs := d.text(configPathKey)
 	switch {
-	case lookup(want.CRI, configPathKey) != nil, want.InUse && !mirrored:
+	case lookup(want.CRI, configPathKey) != nil, want.runsPods() && !mirrored:
 	case dirs == "" && inline && !mirrored:
 		// Left unset, containerd 2.2.0 fills it in and then rejects the inline keys.
 		d.set(configPathKey, "")
-	case dirs == "", dirs == stockHostDirs && mirrored && !want.InUse:
+	case dirs == "", dirs == stockHostDirs && mirrored && (!want.runsPods() || want.Version == spec.Version{Major: 2, Minor: 2}):
 		// A new node gets it with no mirror too, so that adding one later needs no restart.
 		d.set(configPathKey, defaultHostDir)
 	}
@@ -221,17 +244,22 @@ func (d *draft) convergeRegistry(want Want) {
 
 // apply makes the wanted changes to the files, the sandbox image's too unless
 // that is empty. It returns the hosts.toml files that replace inline mirrors.
-func (c *config) apply(want Want, sandbox string) (map[string][]byte, error) {
+func (c *config) apply(want Want, sandbox string, former originals) (map[string][]byte, error) {
 	if err := c.enableCRI(); err != nil {
 		return nil, err
 	}
 	before := c.cri()
-	d := converge(want, settingsOf(before))
+	d := converge(want, settingsOf(before), former)
 	if sandbox != "" {
 		d.set(sandboxKey, sandbox)
 	}
 	if err := c.change(d.changes...); err != nil {
 		return nil, err
+	}
+	if want.asksLogin() {
+		for _, f := range c.exposed() {
+			f.Mode, f.changed = f.Mode&^0o077, true
+		}
 	}
 	if len(d.under(mirrorsKey)) > 0 {
 		return nil, nil

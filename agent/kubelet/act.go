@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed" // the scripts
 	"net/netip"
+	"strconv"
 
 	"kedge/agent/containerd"
 	"kedge/agent/kubeadm"
@@ -48,6 +49,8 @@ func Restore() plan.Action {
 type Restart struct {
 	// Pods also restarts the control plane's pods, with any manifests that are in StagedDir.
 	Pods bool
+	// AllPods removes every other pod too, for the kubelet to make anew.
+	AllPods bool
 	// Meanwhile is a command to run while the kubelet is stopped.
 	Meanwhile []string
 }
@@ -58,7 +61,7 @@ func (r Restart) Do(ctx context.Context, env plan.Env) error {
 	if r.Pods {
 		staged = StagedDir
 	}
-	args := append([]string{staged, containerd.Socket}, r.Meanwhile...)
+	args := append([]string{staged, strconv.FormatBool(r.AllPods), containerd.Socket}, r.Meanwhile...)
 	return env.Host.RunUnit(ctx, remote.Unit{Name: "restart", Args: remote.Script(restartScript, args...)})
 }
 

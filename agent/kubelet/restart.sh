@@ -1,9 +1,9 @@
 # Restart the kubelet, and with it, if asked, the control plane's pods.
-# Usage: STAGED|- CRI-SOCKET [COMMAND...]
-# STAGED holds the manifests to put in place, if any. COMMAND runs while the kubelet is stopped.
+# Usage: STAGED|- true|false CRI-SOCKET [COMMAND...]
+# STAGED holds the manifests to put in place, if any. `true` removes all other pods too. COMMAND runs while the kubelet is stopped.
 set -eu
-staged=$1 socket=$2
-shift 2
+staged=$1 all=$2 socket=$3
+shift 3
 manifests=/etc/kubernetes/manifests
 
 cri() { crictl --runtime-endpoint "$socket" --timeout 20s "$@"; }
@@ -20,6 +20,27 @@ stop() {
 		fi
 		cri stop --timeout "$grace" "$id"
 	done
+}
+
+# Removes the pods, other than the control plane's, that have a network of their own (POD) or the node's (NODE).
+# The kubelet tries again at one whose network cannot be taken down.
+remove() {
+	spared=$(control_plane)
+	for pod in $(cri pods --quiet); do
+		case $spared in *"$pod"*) continue ;; esac
+		network=$(cri inspectp --output go-template --template '{{.status.linux.namespaces.options.network}}' "$pod") || continue
+		[ "$network" = "$1" ] || continue
+		(
+			for id in $(cri ps --quiet --pod "$pod"); do cri stop --timeout 30 "$id" & done
+			wait
+			cri rmp --force "$pod"
+		) &
+	done
+	wait
+}
+
+control_plane() {
+	cri pods --quiet --namespace '^kube-system$' --label tier=control-plane --name '^(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)-'
 }
 
 # Whatever fails, the node is not left without a kubelet.
@@ -40,6 +61,12 @@ fi
 
 "$@"
 
+# Taking a pod's network down may need the network's own pods, and those the API.
+if [ "$all" = true ]; then
+	remove POD
+	remove NODE
+fi
+
 # Through the CRI, since a kubelet that cannot reach an API server never stops a replaced pod.
 if [ "$staged" != - ]; then
 	stop kube-controller-manager 5 &
@@ -47,7 +74,7 @@ if [ "$staged" != - ]; then
 	stop kube-apiserver 2
 	wait
 	stop etcd 20
-	pods=$(cri pods --quiet --namespace '^kube-system$' --label tier=control-plane --name '^(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)-')
+	pods=$(control_plane)
 	# shellcheck disable=SC2086
 	[ -z "$pods" ] || cri rmp --force $pods
 fi

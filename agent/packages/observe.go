@@ -3,12 +3,15 @@ package packages
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"kedge/plan"
 	"kedge/remote"
 	"kedge/spec"
 )
@@ -20,6 +23,13 @@ type Facts struct {
 	Files map[string]string `json:",omitempty"`
 	// Fetched names the folders of downloaded releases.
 	Fetched []string `json:",omitempty"`
+	// Keys describes the keys among Files.
+	Keys map[string]Key `json:",omitempty"`
+	// Strays has, by file, the sources that are in the way.
+	Strays map[string][]string `json:",omitempty"`
+	// Servers are those of the host's other sources.
+	Servers []string    `json:",omitempty"`
+	Proxy   plan.Sealed `json:",omitzero"`
 }
 
 // Package is a package that is fully installed.
@@ -29,16 +39,21 @@ type Package struct {
 }
 
 // Version is the release of an installed package, or zero.
-func (f Facts) Version(name string) spec.Version { return spec.VersionOf(f.Installed[name].Version) }
+func (f Facts) Version(name string) spec.Version {
+	return spec.VersionOf(upstream.FindStringSubmatch(f.Installed[name].Version)[1])
+}
+
+// upstream matches any text, and finds the release in a version such as 1:2.1.4+ds1-6+b1.
+var upstream = regexp.MustCompile(`^(?:\d+:)?([\d.]*)`)
 
 // Observe reads dpkg's database for Kubernetes' packages, containerd's and the further ones named.
-func Observe(ctx context.Context, host *remote.Host, further []string) (Facts, error) {
-	facts := Facts{Installed: map[string]Package{}, Files: map[string]string{}}
+func Observe(ctx context.Context, host *remote.Host, repository spec.Repository, further []string) (Facts, error) {
+	facts := Facts{Installed: map[string]Package{}, Files: map[string]string{}, Keys: map[string]Key{}, Strays: map[string][]string{}}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		// dpkg-query fails if a name is unknown, and still prints the rest.
 		query := []string{"dpkg-query", "-W", "-f", `${Package} ${Version} ${db:Status-Want} ${db:Status-Status}\n`}
-		results, err := host.Query(ctx, slices.Concat(query, versioned(), tools(), runtimes(), further))
+		results, err := host.Query(ctx, slices.Concat(query, versioned(), tools(), runtimes(), []string{"runc"}, further))
 		if err != nil {
 			return err
 		}
@@ -50,12 +65,18 @@ func Observe(ctx context.Context, host *remote.Host, further []string) (Facts, e
 		return nil
 	})
 	group.Go(func() error {
-		files, err := host.ReadFiles(ctx, sourceList, pinFile, keyrings+armouredKey, keyrings+binaryKey)
+		files, err := host.ReadFiles(ctx, sourceList, pinFile, keyrings+armouredKey, keyrings+binaryKey, proxyFile)
+		facts.Proxy = plan.Seal(string(files[proxyFile].Data))
+		delete(files, proxyFile)
 		for path, file := range files {
 			facts.Files[path] = digestOfKey(path, file.Data)
+			if strings.HasPrefix(path, keyrings) {
+				facts.Keys[path] = describeKey(file.Data)
+			}
 		}
 		return err
 	})
+	group.Go(func() error { return facts.observeSources(ctx, host, repository) })
 	group.Go(func() error {
 		folders, err := host.List(ctx, releases)
 		for _, folder := range folders {
@@ -67,22 +88,60 @@ func Observe(ctx context.Context, host *remote.Host, further []string) (Facts, e
 	return facts, err
 }
 
+// observeSources reads every list in one round trip: grep puts the file's name and a zero before each line.
+func (f *Facts) observeSources(ctx context.Context, host *remote.Host, repository spec.Repository) error {
+	results, err := host.Query(ctx, []string{"grep", "-RsaHZ", "--include=*.list", "--include=*.sources", "", mainSources, sourceParts})
+	if err != nil {
+		return err
+	}
+	texts := map[string]string{}
+	for line := range strings.Lines(string(results[0].Stdout)) {
+		if file, text, ok := strings.Cut(line, "\x00"); ok && isSourceFile(file) {
+			texts[file] += text
+		}
+	}
+	for file, text := range texts {
+		rest, strays := withoutStrays(file, text, repository)
+		if len(strays) > 0 {
+			f.Strays[file] = strays
+		}
+		if file != sourceList {
+			f.Servers = append(f.Servers, serversOf(file, rest)...)
+		}
+	}
+	slices.Sort(f.Servers)
+	f.Servers = slices.Compact(f.Servers)
+	return nil
+}
+
 // Index is what a repository offers of one minor.
 type Index struct {
 	// Versions has the releases with all three of kubeadm, kubelet and kubectl, oldest first.
 	Versions []spec.Version `json:",omitempty"`
 	// Error is apt's word on why the repository cannot be used.
 	Error string `json:",omitempty"`
+	// Key is the one that it was checked with.
+	Key Key `json:",omitzero"`
 }
 
 // ObserveIndex reads and verifies a minor's repository as the host sees it.
 func ObserveIndex(ctx context.Context, host *remote.Host, release Release) (Index, error) {
-	args, env := release.repository("list")
-	out, err := host.Exec(ctx, remote.Command{Args: args, Env: env})
+	key, listing, err := release.list(ctx, host)
+	index := parseIndex(listing, release.Version)
+	index.Key = describeKey(key)
 	if failure := new(remote.ExitError); errors.As(err, &failure) {
-		return Index{Error: aptErrors(failure.Output)}, nil
+		index.Error, err = aptErrors(failure.Output), nil
 	}
-	return parseIndex(string(out), release.Version), err
+	return index, err
+}
+
+// list gives the repository's key, if it got that far, and apt's list of its packages.
+func (r Release) list(ctx context.Context, host *remote.Host) (key []byte, listing string, err error) {
+	args, env := r.repository("list")
+	out, err := host.Exec(ctx, remote.Command{Args: args, Env: env})
+	first, listing, _ := strings.Cut(string(out), "\n")
+	key, _ = base64.StdEncoding.DecodeString(strings.TrimPrefix(first, "Key: "))
+	return key, listing, err
 }
 
 func parseIndex(madison string, minor spec.Version) Index {
@@ -108,11 +167,11 @@ func parseIndex(madison string, minor spec.Version) Index {
 	return index
 }
 
-// aptErrors keeps apt's errors and warnings, without its progress.
+// aptErrors is the first of apt's errors and warnings, which names the cause.
 func aptErrors(output string) string {
 	var kept []string
 	for line := range strings.Lines(output) {
-		if strings.HasPrefix(line, "E: ") || strings.HasPrefix(line, "W: ") {
+		if strings.HasPrefix(line, "E: ") || strings.HasPrefix(line, "W: ") && !strings.Contains(line, "performed unsandboxed") {
 			kept = append(kept, strings.Join(strings.Fields(line[3:]), " "))
 		}
 	}

@@ -39,11 +39,11 @@ func TestPlanners(t *testing.T) {
 		"one is another patch": {Install(release, Want{}, settled(func(f *Facts) { f.Installed["kubectl"] = Package{Version: "1.32.10-1.1"} })), []plan.Action{fetch{release}, add}},
 		"only a further one":   {Install(release, Want{Further: []string{"jq", "cri-tools"}}, done), []plan.Action{apt{"add", "-", "jq"}}},
 		"has crictl":           {Crictl(release, done), nil},
-		"settled":              {Settle(release, done, false), nil},
-		"hold lost":            {Settle(release, settled(func(f *Facts) { f.Installed["kubelet"] = Package{} }), false), []plan.Action{settle{release, true}}},
-		"pin lost":             {Settle(release, settled(func(f *Facts) { delete(f.Files, pinFile) }), false), []plan.Action{settle{release, false}}},
-		"downloads left":       {Settle(release, settled(func(f *Facts) { f.Fetched = []string{"x"} }), false), []plan.Action{settle{release, false}}},
-		"key changed":          {Settle(ownKey, done, false), []plan.Action{settle{ownKey, false}}},
+		"settled":              {Settle(release, done, false, false), nil},
+		"hold lost":            {Settle(release, settled(func(f *Facts) { f.Installed["kubelet"] = Package{} }), false, false), []plan.Action{settle{release, true, false}}},
+		"pin lost":             {Settle(release, settled(func(f *Facts) { delete(f.Files, pinFile) }), false, false), []plan.Action{settle{release, false, false}}},
+		"downloads left":       {Settle(release, settled(func(f *Facts) { f.Fetched = []string{"x"} }), false, false), []plan.Action{settle{release, false, false}}},
+		"key changed":          {Settle(ownKey, done, false, false), []plan.Action{settle{ownKey, false, false}}},
 	} {
 		var got []plan.Action
 		for _, step := range c.steps {

@@ -14,12 +14,14 @@ import (
 )
 
 const (
-	releases    = plan.StateDir + "/releases"
-	sourceList  = "/etc/apt/sources.list.d/kubernetes.list"
-	pinFile     = "/etc/apt/preferences.d/kubernetes"
-	keyrings    = "/etc/apt/keyrings/"
-	armouredKey = "kubernetes.asc" // apt tells a key's form by its name
-	binaryKey   = "kubernetes.gpg"
+	releases = plan.StateDir + "/releases"
+	// runtimeFolder keeps the former containerd during a node's turn.
+	runtimeFolder = plan.StateDir + "/containerd-package"
+	sourceList    = "/etc/apt/sources.list.d/kubernetes.list"
+	pinFile       = "/etc/apt/preferences.d/kubernetes"
+	keyrings      = "/etc/apt/keyrings/"
+	armouredKey   = "kubernetes.asc" // apt tells a key's form by its name
+	binaryKey     = "kubernetes.gpg"
 )
 
 var (
@@ -41,6 +43,7 @@ func runtimes() []string { return []string{"containerd", "containerd.io"} }
 type Release struct {
 	Version    spec.Version
 	Repository spec.Repository
+	Proxy      spec.HTTPProxy
 }
 
 // Kubeadm is the path of this release's kubeadm once it is fetched, installed or not.
@@ -52,6 +55,9 @@ func (r Release) Replace() []string { return remote.Script(installScript, "repla
 // Revert is the command that undoes Replace, however far that got.
 func (r Release) Revert() []string { return remote.Script(installScript, "revert", r.folder()) }
 
+// Packages names what hosts take from the repository.
+func (r Release) Packages() []string { return append(r.exactly(versioned()...), tools()...) }
+
 // URL is the repository of the release's minor.
 func (r Release) URL() string {
 	return strings.TrimSuffix(r.Repository.URLFor(r.Version), "/") + "/"
@@ -60,7 +66,7 @@ func (r Release) URL() string {
 func (r Release) folder() string { return releases + "/" + r.Version.String() }
 
 func (r Release) keyFile() string {
-	if key := r.Repository.KeyData; len(key) > 0 && !bytes.Contains(key, []byte("-----BEGIN PGP")) {
+	if key := r.Repository.KeyData; len(key) > 0 && !bytes.Contains(key, []byte(armourHead)) {
 		return binaryKey
 	}
 	return armouredKey
@@ -68,7 +74,7 @@ func (r Release) keyFile() string {
 
 func (r Release) repository(args ...string) (command, env []string) {
 	return remote.Script(repositoryScript, append([]string{r.URL(), r.keyFile()}, args...)...),
-		[]string{"KEY=" + base64.StdEncoding.EncodeToString(r.Repository.KeyData)}
+		[]string{"KEY=" + base64.StdEncoding.EncodeToString(r.Repository.KeyData), "PROXY=" + string(proxyConfig(r.Proxy, []string{r.URL()}).Data)}
 }
 
 // aptFiles leave apt ready for an operator who goes on by hand. The pin stays

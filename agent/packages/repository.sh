@@ -1,6 +1,7 @@
 # Read a Kubernetes repository, and list or download its packages.
 # Usage: URL KEYFILE list | URL KEYFILE fetch FOLDER PACKAGE...
-# KEY holds the signing key in base64; without it the key comes from URL.
+# KEY holds the signing key in base64; without it the key comes from URL. `list` prints it first.
+# PROXY holds apt's configuration for the cluster's proxy, which the host may not have been given yet.
 # apt gets a state of its own, so the host's sources, lists and locks play no part.
 set -eu
 url=$1 keyfile=$2 verb=$3
@@ -10,25 +11,39 @@ state=$(mktemp -d /run/kedge-apt.XXXXXX)
 trap 'rm -rf "$state"' EXIT
 chmod 755 "$state" # apt verifies as its own user
 mkdir -p "$state/lists/partial" "$state/none"
+
+(
+	umask 077
+	exec >"$state/apt.conf"
+	# The host's own hooks expect its own lists.
+	printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success
+	# Whatever the host lets other repositories get away with, this one is verified.
+	printf '%s "false";\n' Acquire::AllowInsecureRepositories Acquire::AllowWeakRepositories APT::Get::AllowUnauthenticated
+	printf 'Acquire::https::%s "true";\n' Verify-Peer Verify-Host
+	[ ! -e /etc/apt/apt.conf.d/99kedge-proxy ] || printf '#clear Acquire::%s::Proxy;\n' http https
+	printf %s "${PROXY:-}"
+)
+unset PROXY
+
 if [ -n "${KEY:-}" ]; then
 	printf %s "$KEY" | base64 -d >"$state/$keyfile"
 else
-	/usr/lib/apt/apt-helper -q download-file "${url}Release.key" "$state/$keyfile" >&2
+	# apt follows no redirect from HTTPS to HTTP.
+	/usr/lib/apt/apt-helper -q -c "$state/apt.conf" download-file "${url}Release.key" "$state/$keyfile" >&2
 fi
 printf 'deb [signed-by=%s] %s /\n' "$state/$keyfile" "$url" >"$state/sources.list"
 
 private() {
 	program=$1
 	shift
-	"$program" -q -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/none" \
+	"$program" -q -c "$state/apt.conf" -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/none" \
 		-o Dir::Etc::Preferences="$state/none/none" -o Dir::Etc::PreferencesParts="$state/none" \
 		-o Dir::State::Lists="$state/lists" -o Dir::State::Status=/dev/null \
 		-o Dir::Cache::PkgCache= -o Dir::Cache::SrcPkgCache= -o Acquire::Languages=none "$@"
 }
 
-# The host's own hooks expect its own lists.
-printf '#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n' >"$state/apt.conf"
-private apt-get -c "$state/apt.conf" --error-on=any update >&2
+[ "$verb" != list ] || printf 'Key: %s\n' "$(base64 -w 0 "$state/$keyfile")"
+private apt-get --error-on=any update >&2
 
 case $verb in
 list)

@@ -6,7 +6,7 @@ import (
 )
 
 func TestScriptsParse(t *testing.T) {
-	for _, script := range []string{installScript, repositoryScript, discardScript} {
+	for _, script := range []string{installScript, repositoryScript, discardScript, locksScript} {
 		if out, err := exec.CommandContext(t.Context(), "sh", "-n", "-c", script).CombinedOutput(); err != nil {
 			t.Errorf("%.60s: %v: %s", script, err, out)
 		}

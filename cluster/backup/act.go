@@ -22,6 +22,7 @@ import (
 	"kedge/agent/packages"
 	"kedge/plan"
 	"kedge/remote"
+	"kedge/spec"
 )
 
 type take struct {
@@ -54,7 +55,7 @@ func (t take) Do(ctx context.Context, env plan.Env) error {
 
 // gather fills in a node's packages, and returns its files as a tar stream.
 func gather(ctx context.Context, host *remote.Host, node *Node) ([]byte, error) {
-	installed, err := packages.Observe(ctx, host, nil)
+	installed, err := packages.Observe(ctx, host, spec.Repository{}, nil)
 	if err != nil {
 		return nil, err
 	}
