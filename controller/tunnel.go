@@ -93,6 +93,9 @@ func (t *Tunnel) Serve(ctx context.Context, listener net.Listener, tell func(str
 		}
 		carried.Go(func() {
 			server, err := t.dial(ctx)
+			if err != nil { // a connection that has died is often found out only by using it
+				server, err = t.dial(ctx)
+			}
 			if note(err); err != nil {
 				_ = client.Close()
 				return

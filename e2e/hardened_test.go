@@ -29,6 +29,13 @@ func (c *cluster) configureSSHD(host int, lines string) {
 	c.on(host, "echo '%s' >/etc/ssh/sshd_config.d/00-lab.conf; systemctl restart ssh", lines)
 }
 
+// stopSSHD returns once the logins have ended too.
+func (c *cluster) stopSSHD(host int) {
+	c.Helper()
+	c.on(host, "systemctl stop ssh")
+	c.until(host, "! pkill -f '^sshd.*: ops'")
+}
+
 // harden also lets a login come only from the bastion.
 func (c *cluster) harden(host int) {
 	c.Helper()
@@ -82,12 +89,12 @@ func TestHardenedHosts(t *testing.T) {
 		c.equal("the kubeconfig's mode", info.Mode(), os.FileMode(0o600))
 		must(c, c.listThrough(kubeconfig))
 
-		for _, host := range c.controlPlanes {
-			c.on(host, "systemctl stop ssh; pkill -f '^sshd.*: ops'")
+		for _, host := range slices.Repeat(c.controlPlanes, 4) {
+			c.stopSSHD(host)
 			must(c, c.listThrough(kubeconfig))
-			c.on(host, "systemctl start ssh")
+			c.on(host, "systemctl reset-failed ssh; systemctl start ssh")
 		}
-		c.on(bastion, "systemctl stop ssh; pkill -f '^sshd.*: ops'")
+		c.stopSSHD(bastion)
 		if c.listThrough(kubeconfig) == nil {
 			c.Error("the API was reached without the bastion")
 		}
