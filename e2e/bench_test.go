@@ -7,47 +7,56 @@ import (
 	"kedge/lab"
 )
 
-// BenchmarkAgainstRunbook times kedge and the manual runbook, each on a fresh 3+3 lab, and reports kedge's share.
-func BenchmarkAgainstRunbook(b *testing.B) {
-	timed := func(work func()) float64 {
-		started := time.Now()
-		work()
-		return time.Since(started).Seconds()
-	}
-	var create, upgrade float64
+func timed(work func()) float64 {
+	started := time.Now()
+	work()
+	return time.Since(started).Seconds()
+}
+
+// compare runs the manual runbook and then kedge, each on a fresh 3+3 lab, and reports their seconds and kedge's share.
+func compare(b *testing.B, runbook, kedge func(c *cluster, b *testing.B) (seconds float64)) {
+	var baseline float64
 	b.Run("runbook", func(b *testing.B) {
-		c := newCluster(b, 3, 3)
-		create = timed(func() { must(b, c.runbook().Create(b.Context(), lab.OldVersion)) })
-		upgrade = timed(func() { must(b, c.runbook().Upgrade(b.Context(), lab.NewVersion)) })
+		baseline = runbook(newCluster(b, 3, 3), b)
 		b.ReportMetric(0, "ns/op")
-		b.ReportMetric(create, "create-s")
-		b.ReportMetric(upgrade, "upgrade-s")
+		b.ReportMetric(baseline, "s")
 	})
 	b.Run("kedge", func(b *testing.B) {
-		c := newCluster(b, 3, 3)
-		report := func(name string, seconds, runbook float64) {
-			b.ReportMetric(seconds, name+"-s")
-			if runbook > 0 {
-				b.ReportMetric(seconds/runbook, name+"/runbook")
-			}
+		seconds := kedge(newCluster(b, 3, 3), b)
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(seconds, "s")
+		if baseline > 0 {
+			b.ReportMetric(seconds/baseline, "of-runbook")
 		}
-		report("create", timed(func() { c.apply() }), create)
-		c.file.Set("kubernetes", lab.NewVersion)
-		report("upgrade", timed(func() { c.apply() }), upgrade)
+	})
+}
 
+// BenchmarkCreate also times the plan that then finds nothing to do.
+func BenchmarkCreate(b *testing.B) {
+	compare(b, func(c *cluster, b *testing.B) float64 {
+		return timed(func() { must(b, c.runbook().Create(b.Context(), lab.OldVersion)) })
+	}, func(c *cluster, b *testing.B) float64 {
+		seconds := timed(func() { c.apply() })
 		const plans = 10
 		var total, slowest float64
 		for range plans {
-			seconds := timed(func() {
-				if !c.plan().Empty() {
-					b.Error("the plan is not empty")
-				}
-			})
-			total, slowest = total+seconds, max(slowest, seconds)
+			took := timed(func() { c.equal("the plan is empty", c.plan().Empty(), true) })
+			total, slowest = total+took, max(slowest, took)
 		}
-		b.ReportMetric(0, "ns/op")
-		report("plan", total/plans, 0)
-		report("slowest-plan", slowest, 0)
+		b.ReportMetric(total/plans, "plan-s")
+		b.ReportMetric(slowest, "slowest-plan-s")
+		return seconds
+	})
+}
+
+func BenchmarkUpgrade(b *testing.B) {
+	compare(b, func(c *cluster, b *testing.B) float64 {
+		must(b, c.runbook().Create(b.Context(), lab.OldVersion))
+		return timed(func() { must(b, c.runbook().Upgrade(b.Context(), lab.NewVersion)) })
+	}, func(c *cluster, _ *testing.B) float64 {
+		c.apply()
+		c.file.Set("kubernetes", lab.NewVersion)
+		return timed(func() { c.apply() })
 	})
 }
 
@@ -57,9 +66,7 @@ func BenchmarkOneControlPlane(b *testing.B) {
 	c.apply()
 	c.file.Set("kubernetes", lab.NewVersion)
 	endWatch := c.watchAPI()
-	started := time.Now()
-	c.apply()
+	b.ReportMetric(timed(func() { c.apply() }), "s")
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(time.Since(started).Seconds(), "upgrade-s")
 	b.ReportMetric(endWatch().Seconds(), "api-away-s")
 }

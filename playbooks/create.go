@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kedge/agent/kubeadm"
+	"kedge/agent/packages"
 	"kedge/cluster/addons"
 	"kedge/cluster/controlplane"
 	"kedge/cluster/dns"
@@ -35,7 +36,10 @@ func firstControlPlane(c *comparison) []plan.Stage {
 	})
 	steps = append(steps, c.furnish(dns.Facts{Runs: !c.final.Kubeadm().DNS.Disabled})...)
 	c.joined(n)
-	return []plan.Stage{on(n, "Create the cluster", steps...)}
+	// It installs alone. A fault then touches one host, and where hosts share a link or
+	// a processor, the others' downloads fall into the time that kubeadm init spends waiting.
+	alone := slices.IndexFunc(steps, func(step plan.Step) bool { return step.ID == packages.InstallID }) + 1
+	return []plan.Stage{on(n, "Install the first control plane", steps[:alone]...), on(n, "Create the cluster", steps[alone:]...)}
 }
 
 // furnish follows kubeadm init. An interrupted creation goes on with the same steps, which a saved plan has.
@@ -86,17 +90,27 @@ func join(c *comparison) []plan.Stage {
 		c.each("Join control planes", 1, controlPlanes, func(n *node) []plan.Step {
 			joining := step(n)
 			if !n.Markers[kubeadm.JoinMarker] {
-				joining.Do = plan.Sequence{plan.Await{Gate: controlplane.OthersHealthy{Members: names(c.servers)}}, joining.Do}
+				joining.Do = plan.Sequence{plan.Await{Gate: c.mayGrow()}, joining.Do}
 			}
 			c.joined(n)
-			joining.Gate = plan.All{controlplane.Serving{Name: n.name, Members: names(c.servers)}, joining.Gate}
 			return []plan.Step{joining}
 		}),
 		overlapping(c.each("Join workers", apiWindow, where(newcomers, isWorker), func(n *node) []plan.Step {
 			c.joined(n)
 			return []plan.Step{step(n)}
 		})),
+		c.each("Wait for control planes", 0, controlPlanes, func(n *node) []plan.Step {
+			return []plan.Step{{ID: "serving", Reason: "wait for the control plane to serve", Gate: controlplane.Serving{Name: n.name, Members: names(c.servers)}}}
+		}),
 	}
+}
+
+// mayGrow is the gate ahead of a control plane's join. A cluster with no users yet need not wait for each API server.
+func (c *comparison) mayGrow() plan.Gate {
+	if c.creating {
+		return controlplane.Voting(names(c.servers))
+	}
+	return controlplane.OthersHealthy{Members: names(c.servers)}
 }
 
 func isWorker(n *node) bool { return !n.IsControlPlane() }

@@ -143,6 +143,9 @@ func Fetch(release Release, have Facts) []plan.Step {
 	}}
 }
 
+// InstallID is that of the step with which Install ends.
+const InstallID = "packages"
+
 // Install gives a host that is not yet a node all its packages, in one run of apt.
 func Install(release Release, want Want, have Facts) []plan.Step {
 	further := have.missing(want.Further)
@@ -158,7 +161,7 @@ func Install(release Release, want Want, have Facts) []plan.Step {
 	}
 	// kubeadm wants conntrack up to 1.31.
 	return append(Fetch(release, have), plan.Step{
-		ID: "packages", Reason: "install the packages", Diff: added(append(names, tools()...)),
+		ID: InstallID, Reason: "install the packages", Diff: added(append(names, tools()...)),
 		Do: append(apt{"add", release.folder(), "conntrack"}, further...),
 	})
 }

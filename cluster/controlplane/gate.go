@@ -114,6 +114,12 @@ func (o OthersHealthy) Check(ctx context.Context, env plan.Env) error {
 	return access.Proven(others).Check(ctx, env)
 }
 
+// Voting is the gate that the etcd members on these control planes are one healthy cluster.
+type Voting []string
+
+// Check names the first member that is not.
+func (v Voting) Check(ctx context.Context, env plan.Env) error { return etcdHealthy(ctx, env, v, "") }
+
 func etcdHealthy(ctx context.Context, env plan.Env, hosts []string, except string) error {
 	if len(hosts) == 0 {
 		return nil
