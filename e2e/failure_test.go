@@ -262,7 +262,7 @@ func TestUnusualSingleNode(t *testing.T) {
 	c.on(11, "ctr -n k8s.io images tag %[1]s %[1]s-100", image)
 	c.kubectl("-n kube-system set image deployment/coredns coredns=%s-100", image)
 	c.kubectl("-n kube-system rollout status deployment/coredns")
-	c.until(11, "test $(pgrep -c -x coredns) = 2") // the old ones are gone, and so out of kube-proxy's rules
+	c.until(11, "test $(pgrep -c -x coredns) = 2")                               // the old ones are gone, and so out of kube-proxy's rules
 	c.kubectl("-n kube-system delete daemonset/kube-proxy configmap/kube-proxy") // its rules stay
 	c.file.Set("kubernetes", lab.NewVersion)
 	delete(c.file["kubeadm"].(map[string]any), "kubeProxy")

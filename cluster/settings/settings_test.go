@@ -103,7 +103,8 @@ func TestCompare(t *testing.T) {
 		"spelling and version": {top: Documents{Cluster: object("kubernetesVersion: v1.32.0"), Kubelet: object("{syncFrequency: 60s, rotateCertificates: false}")}},
 		"kubelet":              {Documents{Kubelet: object("maxPods: 5")}, Change{Kubelet: true}},
 		"proxy":                {Documents{Proxy: object("mode: nftables")}, Change{Proxy: true}},
-		"control plane":        {Documents{}.Graceful(), Change{ControlPlane: true}},
+		"control plane":        {Documents{}.Graceful(), Change{Cluster: true, ControlPlane: true}},
+		"CoreDNS left alone":   {Documents{}.Disabled(false, true), Change{Cluster: true}},
 	} {
 		got := Compare(before, before.With(c.top))
 		if got.Diff = ""; got != c.want {
