@@ -96,13 +96,23 @@ func join(c *comparison) []plan.Stage {
 			return []plan.Step{joining}
 		}),
 		overlapping(c.each("Join workers", apiWindow, where(newcomers, isWorker), func(n *node) []plan.Step {
+			var steps []plan.Step
+			if c.installsLate(n) {
+				steps = c.install(n)
+			}
 			c.joined(n)
-			return []plan.Step{step(n)}
+			return append(steps, step(n))
 		})),
 		c.each("Wait for control planes", 0, controlPlanes, func(n *node) []plan.Step {
 			return []plan.Step{{ID: "serving", Reason: "wait for the control plane to serve", Gate: controlplane.Serving{Name: n.name, Members: names(c.servers)}}}
 		}),
 	}
+}
+
+// installsLate is for the workers of a new cluster with three control planes or more. Those join one
+// by one and so take longest, and the workers install meanwhile rather than compete with them beforehand.
+func (c *comparison) installsLate(n *node) bool {
+	return !c.exists && isWorker(n) && len(c.want.ControlPlane.Hosts) >= 3
 }
 
 // mayGrow is the gate ahead of a control plane's join. A cluster with no users yet need not wait for each API server.

@@ -20,7 +20,7 @@ func prepare(c *comparison) []plan.Stage {
 		switch {
 		case n.Joined():
 			return append(packages.FetchRuntime(c.wantPackages(n), n.Packages), c.fetch(n)...)
-		case slices.Contains(c.servers, n): // it creates the cluster
+		case slices.Contains(c.servers, n) || c.installsLate(n): // the first creates the cluster
 			return nil
 		}
 		return c.install(n)
