@@ -32,7 +32,7 @@ func firstControlPlane(c *comparison) []plan.Stage {
 			Node: c.registration(n), CA: c.want.PKI.CA,
 			Configuration: []spec.Object{c.final.Cluster, c.final.Kubelet, c.final.Proxy},
 		}},
-		Gate: plan.All{controlplane.Serving{Name: n.name, Members: []string{n.name}}, controlplane.Controlling{}},
+		Gate: controlplane.Serving{Name: n.name, Members: []string{n.name}},
 	})
 	steps = append(steps, c.furnish(dns.Facts{Runs: !c.final.Kubeadm().DNS.Disabled})...)
 	c.joined(n)
@@ -80,7 +80,7 @@ func join(c *comparison) []plan.Stage {
 	step := func(n *node) plan.Step {
 		return plan.Step{
 			ID: "join", Reason: "join the cluster",
-			Do:   nodes.Join{Node: c.registration(n), From: c.first().name},
+			Do:   plan.Sequence{plan.Await{Gate: controlplane.Controlling{}}, nodes.Join{Node: c.registration(n), From: c.first().name}},
 			Gate: nodes.Reporting{Name: n.name, Version: c.want.Kubernetes},
 		}
 	}
