@@ -12,6 +12,7 @@ linters:
         spec-and-pki:
           list-mode: lax
           files: ["${base-path}/spec/**", "${base-path}/pki/**", "!$test"]
+          allow: [kedge/spec$]
           deny: [{pkg: kedge/, desc: not a layer below this one}]
         remote:
           list-mode: lax
