@@ -63,12 +63,6 @@ spec:
           command: [cp, -f, /flannel, /opt/cni/bin/flannel]
           volumeMounts:
             - {name: cni-plugins, mountPath: /opt/cni/bin}
-        - name: install-cni
-          image: ghcr.io/flannel-io/flannel:v0.28.9
-          command: [/opt/bin/install-conf, /etc/kube-flannel/cni-conf.json, /etc/cni/net.d/10-flannel.conflist]
-          volumeMounts:
-            - {name: cni-config, mountPath: /etc/cni/net.d}
-            - {name: config, mountPath: /etc/kube-flannel}
       containers:
         - name: kube-flannel
           image: ghcr.io/flannel-io/flannel:v0.28.9
@@ -84,6 +78,17 @@ spec:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+          # The node turns Ready once the plugin's configuration is there, and a pod that starts before flanneld has
+          # written subnet.env is retried only after 10 s. The wait is bounded, since the logs cannot be read during it.
+          lifecycle:
+            postStart:
+              exec:
+                command:
+                  - sh
+                  - -c
+                  - |
+                    until [ -s /run/flannel/subnet.env ] || [ $((tries += 1)) -gt 200 ]; do sleep 0.1; done
+                    exec /opt/bin/install-conf /etc/kube-flannel/cni-conf.json /etc/cni/net.d/10-flannel.conflist
           # Without it, a flannel that is about to crash would count as ready.
           startupProbe:
             httpGet: {host: 127.0.0.1, port: 8081, path: /readyz}
@@ -95,6 +100,7 @@ spec:
             capabilities: {add: [NET_ADMIN, NET_RAW]}
           volumeMounts:
             - {name: run, mountPath: /run/flannel}
+            - {name: cni-config, mountPath: /etc/cni/net.d}
             - {name: config, mountPath: /etc/kube-flannel}
             - {name: xtables-lock, mountPath: /run/xtables.lock}
       volumes:
