@@ -1,7 +1,9 @@
 package certs
 
 import (
+	"bytes"
 	"context"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
@@ -107,9 +109,13 @@ func (r Retract) Do(ctx context.Context, env plan.Env) error {
 	}
 	return editConfigMap(ctx, api, metav1.NamespaceSystem, "extension-apiserver-authentication", func(data map[string]string) error {
 		for key, authority := range map[string]string{"client-ca-file": kubeadm.CACert, "requestheader-client-ca-file": frontProxyCA} {
-			for _, old := range pki.Parse(open.Authorities[authority].Old) {
-				data[key] = string(pki.Encode(slices.DeleteFunc(pki.Parse([]byte(data[key])), old.Equal)...))
-			}
+			retired, current := pki.Parse(open.Authorities[authority].Old), pki.Parse(open.Authorities[authority].Cert)
+			data[key] = string(pki.Encode(slices.DeleteFunc(pki.Parse([]byte(data[key])), func(listed *x509.Certificate) bool {
+				// An authority that was once signed anew is listed twice, and either certificate vouches for its key.
+				return !slices.ContainsFunc(current, listed.Equal) && slices.ContainsFunc(retired, func(old *x509.Certificate) bool {
+					return bytes.Equal(old.RawSubjectPublicKeyInfo, listed.RawSubjectPublicKeyInfo)
+				})
+			})...))
 		}
 		return nil
 	})
