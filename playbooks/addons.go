@@ -33,21 +33,14 @@ func (r roll) afterKubeadm() []plan.Stage {
 	return []plan.Stage{forCluster("Keep what is customised in CoreDNS and kube-proxy", steps...)}
 }
 
-// tendDNS clears up after an upgrade that stopped short of afterKubeadm, and spreads CoreDNS unless the join has.
+// tendDNS clears up after an upgrade that stopped short of afterKubeadm, and spreads CoreDNS.
+// Doing that sooner gains nothing: in its first 10 s, a kubelet puts off a new pod's probes by up to as long again.
 func tendDNS(c *comparison) []plan.Stage {
 	var stages []plan.Stage
 	if c.api.DNS.Guarded {
 		stages = append(stages, forCluster("Clear up the Corefile", dns.Unguard(plan.Recovery+"corefile")))
 	}
-	if c.spreadsEarly() {
-		return stages
-	}
 	return append(stages, c.spreadDNS())
-}
-
-// spreadsEarly is for a new cluster whose CoreDNS needs no addon, and so can move while the control planes start.
-func (c *comparison) spreadsEarly() bool {
-	return c.creating && len(c.network) > 0 && c.anyNodeTakesDNS()
 }
 
 // spreadDNS is for nodes that have joined or been drained. Replicas that share a node are no drift, since the scheduler may have had no choice.

@@ -89,7 +89,7 @@ func join(c *comparison) []plan.Stage {
 		}
 	}
 	controlPlanes := ahead(where(newcomers, (*node).IsControlPlane), c.joinsFirst)
-	stages := []plan.Stage{
+	return []plan.Stage{
 		c.each("Join control planes", 1, controlPlanes, func(n *node) []plan.Step {
 			joining := step(n)
 			if !n.halfJoined() {
@@ -110,10 +110,6 @@ func join(c *comparison) []plan.Stage {
 			return []plan.Step{{ID: "serving", Reason: "wait for the control plane to serve", Gate: controlplane.Serving{Name: n.name, Members: c.members()}}}
 		}),
 	}
-	if c.spreadsEarly() {
-		stages = append(stages, overlapping(c.spreadDNS()))
-	}
-	return stages
 }
 
 // halfJoined is for a control plane whose join has got so far that etcd may have it as a member.
