@@ -57,7 +57,7 @@ func TestReconfiguring(t *testing.T) {
 	})
 	const sysctl = "cat /proc/sys/net/ipv4/tcp_keepalive_time"
 	former := c.on(11, sysctl)
-	c.file.Set("os.sysctl", map[string]any{"net.ipv4.tcp_keepalive_time": 123})
+	c.file.Set("os.sysctl", map[string]any{"net.ipv4.tcp_keepalive_time": 123}).Set("os.services", []string{"containerd"})
 
 	c.step("created behind an address that needs the admin's rights", func(c *cluster) {
 		c.on(11, "systemd-run --quiet sh -c '%s'", likeKubeVIP)
@@ -67,6 +67,8 @@ func TestReconfiguring(t *testing.T) {
 	c.aside("a removed sysctl goes back", func(c *cluster) {
 		c.equal("the key", c.on(11, sysctl), "123")
 		c.file.Set("os", nil)
+		shown, _ := c.kedge("plan")
+		c.contains(shown, "stop looking after service containerd")
 		c.appliesWithNoRestart()
 		c.equal("the key", c.on(11, sysctl), former)
 	})

@@ -149,7 +149,7 @@ func (b beat) byID() bool {
 	switch id := b.step.ID; {
 	case strings.HasPrefix(id, "os/file/"):
 		return false
-	case strings.HasPrefix(id, "os/"):
+	case strings.HasPrefix(id, "os/") && id != "os/kept":
 		b.here().System.Sysctl, b.here().System.SysctlFile = model.System.Sysctl, model.System.SysctlFile
 	case strings.HasPrefix(id, "containerd/"):
 		b.here().Containerd = model.Containerd
@@ -336,6 +336,8 @@ func (b beat) write(file, text string) {
 		host.System.RebootDue = true
 	case file == kubelet.DropIn:
 		host.Kubelet.DropIn = text
+	case path.Base(file) == "kept.v1":
+		host.System.KeptFile = text
 	case path.Base(file) == "operation.json":
 		host.Operation = nil
 	case path.Dir(file) == kubeadm.PatchDir:

@@ -57,6 +57,7 @@ type Facts struct {
 	Owned map[string]Owned `json:"owned,omitempty"`
 	// Services says of each of os.services whether it runs and will do so after a boot.
 	Services map[string]bool `json:"services,omitempty"`
+	KeptFile string          `json:"keptFile,omitempty"`
 }
 
 // SameMachine reports whether two hosts are one. No ID is enough alone: clones share their machine ID,

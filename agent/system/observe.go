@@ -78,7 +78,7 @@ func Observe(ctx context.Context, host *remote.Host, want spec.OS) (Facts, error
 		return err
 	})
 	group.Go(func() (err error) {
-		paths := []string{modulesPath, sysctlPath, fstabPath, recordPath}
+		paths := []string{modulesPath, sysctlPath, fstabPath, recordPath, keptPath}
 		for _, file := range want.Files {
 			paths = append(paths, file.Path)
 		}
@@ -186,6 +186,7 @@ func (a answers) facts(want spec.OS) (Facts, error) {
 func (f *Facts) addFiles(want spec.OS, files map[string]remote.File) error {
 	f.ModulesFile = string(files[modulesPath].Data)
 	f.SysctlFile = string(files[sysctlPath].Data)
+	f.KeptFile = string(files[keptPath].Data)
 	_, f.Swap.Fstab = commentSwap(string(files[fstabPath].Data))
 	for _, wanted := range want.Files {
 		found, ok := files[wanted.Path]
