@@ -55,7 +55,8 @@ func (s *session) apply(ctx context.Context, operator Operator, stop <-chan stru
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	sources := s.loadSources(ctx)
+	loaded := sync.OnceValue(func() playbooks.Facts { return s.loadSources(ctx) })
+	go loaded() // beside the login
 	unplanned := Proposal{Cluster: want.Name, To: want.Kubernetes}
 	booting := boot{session: s, began: time.Now(), emit: emit, stop: stop}
 	controlPlanes, workers := s.roles()
@@ -63,8 +64,12 @@ func (s *session) apply(ctx context.Context, operator Operator, stop <-chan stru
 	if err := booting.settle(ctx, controlPlanes, true); err != nil {
 		return unplanned, err
 	}
+	sources := loaded()
 	if slices.ContainsFunc(controlPlanes, func(i int) bool { return s.refusal(i) != nil }) {
 		return refusedUnlocked(ctx, s, sources)
+	}
+	if s.readsAPIPlainly() {
+		go s.approachAPI(ctx)
 	}
 	held, err := s.lock(ctx, cancel)
 	if err != nil {
@@ -94,6 +99,7 @@ func (s *session) apply(ctx context.Context, operator Operator, stop <-chan stru
 		} else if !approved {
 			return proposal, ErrDeclined
 		}
+		s.keepObserver(proposal.Plan)
 		if err := (runner{cluster: s, lock: held, emit: emit, stop: stop, diagnose: s.diagnostician()}).run(ctx, proposal.Plan); err != nil {
 			return proposal, err
 		}

@@ -35,7 +35,7 @@ import (
 // hostWindow bounds how many hosts are being connected to and read at once.
 const hostWindow = 64
 
-// observe reads every host and the API, and changes nothing. The API is read while the workers still are.
+// observe reads every host and the API, and changes nothing. The API is read while the hosts still are.
 func (s *session) observe(ctx context.Context, sources playbooks.Facts) (playbooks.Facts, error) {
 	facts := sources
 	facts.Now, facts.Hosts = time.Now(), make([]playbooks.Host, len(s.hosts))
@@ -43,6 +43,8 @@ func (s *session) observe(ctx context.Context, sources playbooks.Facts) (playboo
 	var workers sync.WaitGroup
 	workers.Go(func() { s.observeHosts(ctx, facts.Hosts, count, len(s.hosts)) })
 	defer workers.Wait()
+	ahead := s.readAhead(ctx, sources)
+	defer ahead.drop()
 	s.observeHosts(ctx, facts.Hosts, 0, count)
 	s.externalEtcd = playbooks.ExternalEtcd(s.want, playbooks.Facts{Hosts: facts.Hosts[:count]})
 	if s.beyondHosts != nil {
@@ -65,7 +67,7 @@ func (s *session) observe(ctx context.Context, sources playbooks.Facts) (playboo
 	if s.vitals != nil {
 		return s.examineAPI(ctx, facts, servers), ctx.Err()
 	}
-	api, err := s.observeAPI(ctx, servers)
+	api, err := ahead.finish(ctx, servers)
 	if err != nil && ctx.Err() == nil && (s.opts.APIOptional || plan.IsPassing(err) || playbooks.HasExpired(servers)) {
 		facts.APIError, err = rootCause(err).Error(), nil
 	}
@@ -97,18 +99,23 @@ func (s *session) observeHosts(ctx context.Context, into []playbooks.Host, from,
 }
 
 func (s *session) observeHost(ctx context.Context, i int) (facts playbooks.Host, err error) {
-	host, want := s.hosts[i], s.nodes[i]
-	if err := s.refusal(i); err != nil {
-		return facts, err
-	}
-	if _, err := host.Login(ctx); err != nil {
-		s.remember(i, err)
+	if err := s.logInTo(ctx, i); err != nil {
 		return facts, err
 	}
 	if s.vitals != nil {
 		return s.examineHost(ctx, i)
 	}
-	return s.observeMachine(ctx, host, want)
+	return s.observeMachine(ctx, s.hosts[i], s.nodes[i])
+}
+
+// logInTo does not ask a host that has just refused.
+func (s *session) logInTo(ctx context.Context, i int) error {
+	if err := s.refusal(i); err != nil {
+		return err
+	}
+	_, err := s.hosts[i].Login(ctx)
+	s.remember(i, err)
+	return err
 }
 
 func (s *session) observeMachine(ctx context.Context, host *remote.Host, want spec.Node) (facts playbooks.Host, err error) {
@@ -170,17 +177,22 @@ func (s *session) observeAPI(ctx context.Context, have playbooks.Facts) (*playbo
 	if err != nil {
 		return nil, err
 	}
-	api, err := s.observeThrough(ctx, client, have)
-	if !kube.IsDenied(err) {
-		return api, err
+	api, err := s.observeThrough(ctx, client, have.Addons, have.Creating())
+	if kube.IsDenied(err) {
+		return s.observeRescued(ctx, have)
 	}
-	if client, err = s.Rescue(ctx); err != nil {
-		return nil, fmt.Errorf("admin.conf is Forbidden, and no other credential can be made: %w", err)
-	}
-	return s.observeThrough(ctx, client, have)
+	return api, err
 }
 
-func (s *session) observeThrough(ctx context.Context, client *kube.Client, have playbooks.Facts) (*playbooks.API, error) {
+func (s *session) observeRescued(ctx context.Context, have playbooks.Facts) (*playbooks.API, error) {
+	client, err := s.Rescue(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("admin.conf is Forbidden, and no other credential can be made: %w", err)
+	}
+	return s.observeThrough(ctx, client, have.Addons, have.Creating())
+}
+
+func (s *session) observeThrough(ctx context.Context, client *kube.Client, listed []addons.Addon, creating bool) (*playbooks.API, error) {
 	var api playbooks.API
 	var records map[string]addons.Record
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -195,7 +207,7 @@ func (s *session) observeThrough(ctx context.Context, client *kube.Client, have 
 		return nil, err
 	}
 	var err error
-	if api.Addons, err = addons.Observe(ctx, client, playbooks.Addons(s.want, have, records, api.Settings.Stored), records); err != nil {
+	if api.Addons, err = addons.Observe(ctx, client, playbooks.Addons(s.want, listed, creating, records, api.Settings.Stored), records); err != nil {
 		return nil, err
 	}
 	return &api, nil

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kedge/agent/kubeadm"
@@ -59,6 +60,8 @@ type session struct {
 	servers []string                // the control planes' names, those that already serve first
 	clients map[string]*kube.Client
 	admin   *kube.Client
+	// likelyAdmin is what adminOfAll last gave. observer is that too, if the last observation found nothing amiss with it.
+	likelyAdmin, observer *kube.Client
 	// refused has the hosts that have just failed to connect, so that none costs its timeout twice.
 	refused map[int]error
 }
@@ -133,6 +136,21 @@ func (s *session) controlPlanes() []string {
 	return s.servers
 }
 
+// server is a control plane, with the name that errors give it.
+type server struct {
+	name string
+	host *remote.Host
+	// manifest, if set, has just been read, and so serves for the first dial.
+	manifest []byte
+}
+
+func (s *session) serversNamed(names ...string) (servers []server) {
+	for _, name := range names {
+		servers = append(servers, server{name: name, host: s.Peer(name)})
+	}
+	return servers
+}
+
 // API keeps its client, unless admin.conf has expired and is about to be renewed.
 func (s *session) API(ctx context.Context) (*kube.Client, error) {
 	s.mu.Lock()
@@ -145,7 +163,7 @@ func (s *session) API(ctx context.Context) (*kube.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if admin, err = s.connect(files[0], s.controlPlanes()...); err != nil {
+	if admin, err = s.connect(files[0], s.serversNamed(s.controlPlanes()...)); err != nil {
 		return nil, err
 	}
 	if parsed, err := pki.ParseKubeconfig(files[0]); err == nil && pki.Summarize(parsed.Client.Cert).NotAfter.After(time.Now()) {
@@ -162,7 +180,7 @@ func (s *session) APIOn(ctx context.Context, name string) (*kube.Client, error) 
 	if err != nil {
 		return nil, err
 	}
-	return s.connect(kubeconfig, name)
+	return s.connect(kubeconfig, s.serversNamed(name))
 }
 
 const rescueLife = 10 * time.Minute
@@ -186,7 +204,7 @@ func (s *session) rescue(ctx context.Context, servers ...string) (*kube.Client, 
 	if err != nil {
 		return nil, err
 	}
-	return s.connect(kubeconfig, servers...)
+	return s.connect(kubeconfig, s.serversNamed(servers...))
 }
 
 func (s *session) Etcd(ctx context.Context) (*kube.Etcd, error) {
@@ -199,22 +217,26 @@ func (s *session) Etcd(ctx context.Context) (*kube.Etcd, error) {
 		return nil, err
 	}
 	members := map[string]kube.Dial{}
-	for _, name := range append(s.formerNames(), s.controlPlanes()...) {
-		members[name] = s.dialer(name, kubeadm.Etcd, kubeadm.Manifest.EtcdAddress)
+	for _, member := range s.serversNamed(append(s.formerNames(), s.controlPlanes()...)...) {
+		members[member.name] = member.dialer(kubeadm.Etcd, kubeadm.Manifest.EtcdAddress)
 	}
 	return kube.NewEtcd(files[0], files[1], files[2], members)
 }
 
-func (s *session) connect(kubeconfig []byte, servers ...string) (*kube.Client, error) {
-	key := fmt.Sprint(servers, string(kubeconfig))
+// connect gives the same client, and so the same connections, for the same credential and hosts.
+func (s *session) connect(kubeconfig []byte, servers []server) (*kube.Client, error) {
+	key := string(kubeconfig)
+	for _, server := range servers {
+		key += fmt.Sprintf(" %p", server.host)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if client := s.clients[key]; client != nil {
 		return client, nil
 	}
 	var dials []kube.Dial
-	for _, name := range servers {
-		dials = append(dials, s.dialer(name, kubeadm.APIServer, kubeadm.Manifest.APIAddress))
+	for _, server := range servers {
+		dials = append(dials, server.dialer(kubeadm.APIServer, kubeadm.Manifest.APIAddress))
 	}
 	client, err := kube.Connect(kubeconfig, dials...)
 	s.clients[key] = client
@@ -222,26 +244,32 @@ func (s *session) connect(kubeconfig []byte, servers ...string) (*kube.Client, e
 }
 
 // dialer reaches a component from its own host, at the address that its manifest gives.
-func (s *session) dialer(name, component string, address func(kubeadm.Manifest) string) kube.Dial {
-	return func(ctx context.Context) (net.Conn, error) {
-		host := s.Peer(name)
-		data, err := host.ReadFile(ctx, kubeadm.ManifestPath(component))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+func (s server) dialer(component string, address func(kubeadm.Manifest) string) kube.Dial {
+	var dialled atomic.Bool
+	return func(ctx context.Context) (_ net.Conn, err error) {
+		data := s.manifest
+		if dialled.Swap(true) || data == nil {
+			if data, err = s.host.ReadFile(ctx, kubeadm.ManifestPath(component)); err != nil {
+				return nil, fmt.Errorf("%s: %w", s.name, err)
+			}
 		}
 		manifest, err := kubeadm.ParseManifest(data)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return nil, fmt.Errorf("%s: %w", s.name, err)
 		}
-		return host.Dial(ctx, "tcp", address(manifest))
+		return s.host.Dial(ctx, "tcp", address(manifest))
 	}
 }
 
 // fromAnyServer reads files from the first control plane that has them all.
 func (s *session) fromAnyServer(ctx context.Context, paths ...string) ([][]byte, error) {
+	return fromAny(ctx, s.serversNamed(s.controlPlanes()...), paths...)
+}
+
+func fromAny(ctx context.Context, servers []server, paths ...string) ([][]byte, error) {
 	var failure error
-	for _, name := range s.controlPlanes() {
-		files, err := s.Peer(name).ReadFiles(ctx, paths...)
+	for _, server := range servers {
+		files, err := server.host.ReadFiles(ctx, paths...)
 		if failure = errors.Join(failure, err); len(files) < len(paths) {
 			continue
 		}

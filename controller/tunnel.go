@@ -110,7 +110,7 @@ func (t *Tunnel) dial(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.s.dialer(name, kubeadm.APIServer, kubeadm.Manifest.APIAddress)(ctx)
+	return server{name: name, host: t.s.Peer(name)}.dialer(kubeadm.APIServer, kubeadm.Manifest.APIAddress)(ctx)
 }
 
 // choose asks every control plane at once, so that a dead one delays nothing, and takes the first that is ready.

@@ -116,7 +116,7 @@ func compare(want spec.Cluster, have Facts, opts Options) *comparison {
 		return c
 	}
 	c.compareSettings()
-	all := Addons(want, have, c.api.Addons.Records, c.final)
+	all := Addons(want, have.Addons, have.Creating(), c.api.Addons.Records, c.final)
 	c.network, c.addons = all[:len(all)-len(have.Addons)], addons.Plan(all, c.api.Addons, c.creating)
 	c.checkNodes()
 	c.checkNetwork()
@@ -168,14 +168,13 @@ func (c *comparison) first() *node {
 }
 
 // Addons is the cluster file's addons with the default network, where the cluster is to have that.
-func Addons(want spec.Cluster, have Facts, records map[string]addons.Record, documents settings.Documents) []addons.Addon {
+func Addons(want spec.Cluster, listed []addons.Addon, creating bool, records map[string]addons.Record, documents settings.Documents) []addons.Addon {
 	pods, _ := documents.Ranges()
 	_, recorded := records[addons.FlannelName]
-	creating := !slices.ContainsFunc(have.Hosts, Host.Serves) || slices.ContainsFunc(have.Hosts, func(h Host) bool { return h.Markers[createMarker] })
 	if plugin := want.Network.Plugin; len(pods) > 0 && (plugin == addons.FlannelName || plugin == "" && (creating || recorded)) {
-		return append([]addons.Addon{addons.Flannel(pods, documents.Kubeadm().ControlPlaneEndpoint)}, have.Addons...)
+		return append([]addons.Addon{addons.Flannel(pods, documents.Kubeadm().ControlPlaneEndpoint)}, listed...)
 	}
-	return have.Addons
+	return listed
 }
 
 func (c *comparison) release(version spec.Version) packages.Release {

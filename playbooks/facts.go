@@ -3,6 +3,7 @@ package playbooks
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"kedge/agent/containerd"
@@ -86,6 +87,11 @@ func (h Host) Joined() bool {
 
 // Serves reports whether the host is one of a cluster's control planes.
 func (h Host) Serves() bool { return h.Joined() && h.Kubeadm.IsControlPlane() }
+
+// Creating reports whether there is no cluster yet, or its creation was cut short.
+func (f Facts) Creating() bool {
+	return !slices.ContainsFunc(f.Hosts, Host.Serves) || slices.ContainsFunc(f.Hosts, func(h Host) bool { return h.Markers[createMarker] })
+}
 
 // API is the facts that come from the cluster.
 type API struct {
