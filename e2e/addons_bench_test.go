@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -17,7 +16,7 @@ func BenchmarkCalico(b *testing.B) {
 	c := newCluster(b, 1, 0)
 	calico := corpusAddon(c, "calico", "calico-v3.29.7.yaml")
 	c.file.Set("controlPlane.hosts", []addon{{
-		"ssh": c.farAway("10.77.0.11:22", roundTrip), "addresses": []string{"10.77.0.11"}, "hostKey": c.on(11, "cut -d' ' -f1,2 /etc/ssh/ssh_host_ed25519_key.pub"),
+		"ssh": c.distant(11, roundTrip), "addresses": []string{"10.77.0.11"}, "hostKey": c.on(11, "cut -d' ' -f1,2 /etc/ssh/ssh_host_ed25519_key.pub"),
 	}})
 	c.apply()
 	dirs, err := lab.ProgramDirs(b.Context(), nil)
@@ -51,51 +50,16 @@ func BenchmarkCalico(b *testing.B) {
 		c.apply("--allow", "prune=calico")
 		cleared()
 	}
-	b.ReportMetric(0, "ns/op")
 	for unit, values := range seconds {
 		b.Logf("%s: %.2f", unit, values)
-		b.ReportMetric(slices.Sorted(slices.Values(values))[rounds/2], unit)
 	}
-}
-
-// farAway gives an address that relays to another, with a delay and no limit on bandwidth.
-func (c *cluster) farAway(address string, roundTrip time.Duration) string {
-	listener, err := c.lab.Listen(c.Context())
-	must(c, err)
-	c.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			go func() {
-				time.Sleep(roundTrip) // TCP's handshake
-				far, err := c.lab.DialContext(c.Context(), "tcp", address)
-				if err != nil {
-					_ = near.Close()
-					return
-				}
-				go copyLate(near, far, roundTrip/2)
-				copyLate(far, near, roundTrip/2)
-			}()
-		}
-	}()
-	return listener.Addr().String()
-}
-
-func copyLate(to, from net.Conn, delay time.Duration) {
-	type packet struct {
-		data []byte
-		due  time.Time
+	b.ReportMetric(0, "ns/op")
+	median := func(unit string) float64 { return slices.Sorted(slices.Values(seconds[unit]))[rounds/2] }
+	for unit := range seconds {
+		b.ReportMetric(median(unit), unit)
 	}
-	inFlight := make(chan packet, 4096)
-	go func() {
-		defer close(inFlight)
-		buffer := make([]byte, 64<<10)
-		for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
-			inFlight <- packet{slices.Clone(buffer[:n]), time.Now().Add(delay)}
-		}
-	}()
-	for next := range inFlight {
-		time.Sleep(time.Until(next.due))
-		_, _ = to.Write(next.data)
+	added := median("kedge-s") - median("no-addon-s")
+	if b.ReportMetric(added, "kedge-added-s"); added > median("kubectl-s")/2 {
+		b.Errorf("the addon adds %.2f s to a run, which is over half of kubectl's time", added)
 	}
-	_ = to.Close()
 }

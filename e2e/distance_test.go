@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"testing"
@@ -18,40 +17,47 @@ import (
 
 // distant gives a way to a host's sshd that takes this long there and back.
 func (c *cluster) distant(host int, roundTrip time.Duration) string {
+	return c.farAway(c.lab.Host(host).Address()+":22", roundTrip)
+}
+
+// farAway gives an address that relays to another, with a delay and no limit on bandwidth.
+func (c *cluster) farAway(address string, roundTrip time.Duration) string {
 	listener, err := c.lab.Listen(c.Context())
 	must(c, err)
 	c.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			far, err := c.lab.DialContext(c.Context(), "tcp", c.lab.Host(host).Address()+":22")
-			if err != nil {
-				_ = near.Close()
-				continue
-			}
-			go delay(far, near, roundTrip/2)
-			go delay(near, far, roundTrip/2)
+			go func() {
+				time.Sleep(roundTrip) // TCP's handshake
+				far, err := c.lab.DialContext(c.Context(), "tcp", address)
+				if err != nil {
+					_ = near.Close()
+					return
+				}
+				go copyLate(near, far, roundTrip/2)
+				copyLate(far, near, roundTrip/2)
+			}()
 		}
 	}()
 	return listener.Addr().String()
 }
 
-// delay holds each piece back for the same time, and so limits no throughput.
-func delay(to net.Conn, from io.Reader, by time.Duration) {
-	type piece struct {
+func copyLate(to, from net.Conn, delay time.Duration) {
+	type packet struct {
 		data []byte
 		due  time.Time
 	}
-	pieces := make(chan piece, 4096)
+	inFlight := make(chan packet, 4096)
 	go func() {
-		defer close(pieces)
+		defer close(inFlight)
 		buffer := make([]byte, 64<<10)
 		for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
-			pieces <- piece{slices.Clone(buffer[:n]), time.Now().Add(by)}
+			inFlight <- packet{slices.Clone(buffer[:n]), time.Now().Add(delay)}
 		}
 	}()
-	for p := range pieces {
-		time.Sleep(time.Until(p.due))
-		_, _ = to.Write(p.data) // the reader of the other direction sees the loss
+	for next := range inFlight {
+		time.Sleep(time.Until(next.due))
+		_, _ = to.Write(next.data)
 	}
 	_ = to.Close()
 }

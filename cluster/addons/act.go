@@ -26,33 +26,30 @@ type Apply struct {
 // Do records the objects, then applies those that may differ, wave by wave.
 func (a Apply) Do(ctx context.Context, env plan.Env) error {
 	var first, rest []*unstructured.Unstructured
-	var crds established
 	hasCustom := slices.ContainsFunc(a.Addon.Objects, func(object *unstructured.Unstructured) bool { return declared(object).wave() == customResources })
 	for _, object := range a.Addon.Objects {
-		ref := declared(object)
-		if ref.is(crdKind) {
-			crds = append(crds, ref.Name)
-		}
-		if hasCustom && ref.wave() != foundations {
+		if hasCustom && declared(object).wave() != foundations {
 			rest = append(rest, object)
 		} else {
 			first = append(first, object)
 		}
 	}
-	return withRecord(ctx, env, a.Addon.Name, func(r *recorded) error {
-		err := r.apply(ctx, first, a.Recreate)
-		if err == nil {
-			err = plan.Await{Gate: crds}.Do(ctx, env)
+	return withAPI(ctx, env, func(client *kube.Client) error {
+		located := make(chan *batch, 1)
+		go func() { located <- locate(ctx, client, first, a.Recreate) }()
+		r, err := openRecord(ctx, client, a.Addon.Name)
+		if err != nil {
+			return err
 		}
-		if err == nil && hasCustom {
+		if err = (<-located).apply(ctx, env, r); err == nil && hasCustom {
 			stale := func(err error) bool { return errors.As(err, new(plan.Problem)) }
-			err = outlast(ctx, env, schemaPatience, stale, func() error { return r.apply(ctx, rest, a.Recreate) })
+			err = outlast(ctx, env, schemaPatience, stale, func() error { return locate(ctx, client, rest, a.Recreate).apply(ctx, env, r) })
 		}
 		if err == nil {
 			r.Stage = a.Addon.stageOnceApplied()
 		}
 		// Saved after a failure too, so that the next attempt passes over what is done.
-		return diagnosable(r.client, worst([]error{err, r.save(ctx)}))
+		return diagnosable(client, worst([]error{err, r.save(ctx)}))
 	})
 }
 
@@ -77,17 +74,28 @@ type recorded struct {
 	saved  string // the hash of what the cluster has
 }
 
+func openRecord(ctx context.Context, client *kube.Client, addon string) (*recorded, error) {
+	record, err := readRecord(ctx, client, addon)
+	return &recorded{record, addon, client, hash(record)}, err
+}
+
 func withRecord(ctx context.Context, env plan.Env, addon string, work func(*recorded) error) error {
+	return withAPI(ctx, env, func(client *kube.Client) error {
+		r, err := openRecord(ctx, client, addon)
+		if err != nil {
+			return err
+		}
+		return work(r)
+	})
+}
+
+func withAPI(ctx context.Context, env plan.Env, work func(*kube.Client) error) error {
 	return outlastForbidden(ctx, env, func() error {
 		client, err := env.API(ctx)
 		if err != nil {
 			return err
 		}
-		record, err := readRecord(ctx, client, addon)
-		if err != nil {
-			return err
-		}
-		return work(&recorded{record, addon, client, hash(record)})
+		return work(client)
 	})
 }
 
@@ -102,52 +110,6 @@ func (r *recorded) save(ctx context.Context) error {
 	}
 	r.saved = sum
 	return nil
-}
-
-// apply goes on past an object that must wait, since a later one may be what it waits for.
-func (r *recorded) apply(ctx context.Context, objects []*unstructured.Unstructured, recreate []Ref) error {
-	served := newCatalog(r.client, nil)
-	places, live := make([]target, len(objects)), make([]*metav1.PartialObjectMetadata, len(objects))
-	errs := each(objects, func(i int, object *unstructured.Unstructured) (err error) {
-		if places[i], err = served.locate(ctx, object); err == nil {
-			live[i], err = places[i].metadata(ctx)
-		}
-		return classify(declared(object), err)
-	})
-
-	// The record comes first, so that a run that is killed leaves nothing unlisted.
-	r.Stage = Applying
-	for i, place := range places {
-		if errs[i] == nil && r.index(place.Ref) < 0 {
-			r.Objects = append(r.Objects, Entry{Ref: place.Ref, Resource: place.resource.Resource})
-		}
-	}
-	if err := r.save(ctx); err != nil {
-		return err
-	}
-
-	entries := make([]*Entry, len(objects))
-	for i, place := range places {
-		if errs[i] == nil {
-			entries[i] = &r.Objects[r.index(place.Ref)]
-		}
-	}
-	for current := foundations; current <= hooks; current++ {
-		if err := worst(errs); err != nil && !plan.IsPassing(err) {
-			return err
-		}
-		errs = append(errs, each(places, func(i int, place target) error {
-			if entries[i] == nil || place.wave() != current {
-				return nil
-			}
-			err := place.converge(ctx, objects[i], live[i], entries[i])
-			if isImmutable(err) && live[i] != nil && slices.Contains(recreate, place.Ref) {
-				err = place.makeWay(ctx, objects[i], live[i])
-			}
-			return classify(place.Ref, err)
-		})...)
-	}
-	return worst(errs)
 }
 
 // converge applies the object unless its entry proves that needless, and updates the entry.
@@ -172,9 +134,7 @@ func (t target) converge(ctx context.Context, want *unstructured.Unstructured, l
 
 // makeWay deletes an object, once the API has found no fault with the one that the next attempt makes in its place.
 func (t target) makeWay(ctx context.Context, want *unstructured.Unstructured, live *metav1.PartialObjectMetadata) error {
-	want = want.DeepCopy()
-	want.SetNamespace(t.Namespace)
-	if _, err := t.api().Create(ctx, want, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := t.api().Create(ctx, t.placed(want), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return cmp.Or(t.delete(ctx, live), plan.Passing(errTerminating))

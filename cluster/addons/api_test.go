@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,7 @@ func TestAgainstAPI(t *testing.T) {
 		{"wait", testWait},
 		{"expiring job", testExpiringJob},
 		{"custom resources", testCustomResources},
+		{"CRD whose name is taken", testContestedCRD},
 		{"webhook", testWebhook},
 		{"recreate", testRecreate},
 		{"patches alone", testLivePatches},
@@ -211,6 +213,16 @@ func testCustomResources(t *testing.T, s *server) {
 	}
 	mentions(t, err, "Gadget one: the API does not serve Gadget in example.com/v1")
 	mentions(t, s.converge(t, inline(t, "operator", crd("Gadget", "size")), early), "finish applying addon early")
+}
+
+func testContestedCRD(t *testing.T, s *server) {
+	s.converge(t, inline(t, "first", crd("Sprocket", "size")))
+	rival := inline(t, "rival", strings.ReplaceAll(crd("Sprocket", "size"), "sprockets", "cogs"), deployment("user", "x", "image: a"))
+	ctx, interrupt := context.WithCancelCause(t.Context())
+	err := Apply{Addon: rival}.Do(ctx, plan.Env{Cluster: s, Say: func(text string) { interrupt(errors.New(text)) }})
+	mentions(t, err, "waiting for CustomResourceDefinition cogs.example.com to be established", "already in use")
+	steps, _ := s.plan(t, rival)
+	mentions(t, show(steps), "finish applying addon rival")
 }
 
 func testWebhook(t *testing.T, s *server) {

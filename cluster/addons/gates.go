@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
@@ -22,35 +21,6 @@ import (
 )
 
 var errUnseen = errors.New("its controller has not seen the change yet")
-
-// established is the gate that the CRDs of these names are served.
-type established []string
-
-// Check reports the first that is not.
-func (e established) Check(ctx context.Context, env plan.Env) error {
-	client, err := env.API(ctx)
-	if err != nil {
-		return err
-	}
-	crds := client.Dynamic.Resource(schema.GroupVersionResource{Group: crdKind.Group, Version: "v1", Resource: "customresourcedefinitions"})
-	return cmp.Or(each(e, func(_ int, name string) error {
-		crd, err := crds.Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		why := ""
-		conditions, _, _ := unstructured.NestedSlice(crd.Object, "status", "conditions")
-		for _, item := range conditions {
-			switch condition, _ := item.(map[string]any); {
-			case condition["type"] == "Established" && condition["status"] == "True":
-				return nil
-			case condition["type"] == "NamesAccepted" && condition["status"] == "False":
-				why = fmt.Sprint(": ", condition["message"])
-			}
-		}
-		return fmt.Errorf("waiting for CustomResourceDefinition %s to be established%s", name, why)
-	})...)
-}
 
 // Rollout is the gate that these workloads run their newest pods, all available, and these Jobs are complete.
 type Rollout []Workload

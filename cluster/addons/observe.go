@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -142,6 +143,12 @@ func examine(ctx context.Context, served *catalog, want *unstructured.Unstructur
 	if err != nil {
 		return unlocated(declared(want), err)
 	}
+	dryRun := sync.OnceValues(func() (*unstructured.Unstructured, error) { return place.dryRun(ctx, want) })
+	if !current && record.entry(place.Ref).Digest != digestOf(want) { // it will be needed, so it need not wait for the metadata
+		var ahead sync.WaitGroup
+		defer ahead.Wait()
+		ahead.Go(func() { _, _ = dryRun() })
+	}
 	live, err := place.metadata(ctx)
 	switch {
 	case err != nil:
@@ -150,22 +157,22 @@ func examine(ctx context.Context, served *catalog, want *unstructured.Unstructur
 		return Finding{Ref: place.Ref, Change: Unchanged}, nil
 	case live == nil || live.DeletionTimestamp != nil:
 		// Any other failure may be for want of something that the apply makes first.
-		if _, err := place.apply(ctx, want, metav1.DryRunAll); isInvalid(err) && live == nil {
+		if _, err := dryRun(); isInvalid(err) && live == nil {
 			return Finding{place.Ref, Invalid, describe(place.Ref, err)}, nil
 		}
 		return Finding{Ref: place.Ref, Change: Create}, nil
 	case rivalRelease(live, want) != "":
 		return Finding{place.Ref, Taken, "it belongs to the Helm release " + rivalRelease(live, want)}, nil
 	}
-	return tryUpdate(ctx, place, want)
+	return tryUpdate(ctx, place, want, dryRun)
 }
 
-func tryUpdate(ctx context.Context, place target, want *unstructured.Unstructured) (Finding, error) {
+func tryUpdate(ctx context.Context, place target, want *unstructured.Unstructured, dryRun func() (*unstructured.Unstructured, error)) (Finding, error) {
 	live, err := place.api().Get(ctx, place.Name, metav1.GetOptions{})
 	if err != nil {
 		return unexamined(place.Ref, err)
 	}
-	next, err := place.apply(ctx, want, metav1.DryRunAll)
+	next, err := dryRun()
 	from := predecessor(live, want)
 	switch {
 	case err != nil:

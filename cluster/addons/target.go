@@ -9,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 
 	"kedge/remote/kube"
 )
@@ -28,17 +31,23 @@ func (t target) api() dynamic.ResourceInterface {
 	return t.client.Dynamic.Resource(t.resource).Namespace(t.Namespace)
 }
 
-// metadata is nil for an object that does not exist. It does without
-// client-go's metadata client, which would open a connection of its own.
+// metadata is nil for an object that does not exist.
 func (t target) metadata(ctx context.Context) (*metav1.PartialObjectMetadata, error) {
-	result := t.client.CoreV1().RESTClient().Get().AbsPath(pathOf(t.resource.GroupVersion())).
+	live, err := t.askMetadata(ctx, t.client.CoreV1().RESTClient().Get())
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// askMetadata aims a request at the object, and has the answer leave out all but its metadata. It does
+// without client-go's metadata client, which would open a connection of its own.
+func (t target) askMetadata(ctx context.Context, request *rest.Request) (*metav1.PartialObjectMetadata, error) {
+	result := request.AbsPath(pathOf(t.resource.GroupVersion())).
 		NamespaceIfScoped(t.Namespace, t.Namespace != "").Resource(t.resource.Resource).Name(t.Name).
 		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").
 		Do(ctx)
 	body, err := result.Raw()
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
 	if err != nil {
 		return nil, result.Error() // unlike Raw's, it has the server's own words
 	}
@@ -46,10 +55,29 @@ func (t target) metadata(ctx context.Context) (*metav1.PartialObjectMetadata, er
 	return &live, json.Unmarshal(body, &live)
 }
 
-func (t target) apply(ctx context.Context, want *unstructured.Unstructured, dryRun ...string) (*unstructured.Unstructured, error) {
+func (t target) apply(ctx context.Context, want *unstructured.Unstructured) (*metav1.PartialObjectMetadata, error) {
+	body, err := t.placed(want).MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	options := applyOptions().ToPatchOptions()
+	return t.askMetadata(ctx, t.client.CoreV1().RESTClient().Patch(types.ApplyPatchType).VersionedParams(&options, scheme.ParameterCodec).Body(body))
+}
+
+// dryRun gives the object as apply would leave it.
+func (t target) dryRun(ctx context.Context, want *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return t.api().Apply(ctx, t.Name, t.placed(want), applyOptions(metav1.DryRunAll))
+}
+
+func applyOptions(dryRun ...string) metav1.ApplyOptions {
+	return metav1.ApplyOptions{FieldManager: kube.FieldManager, Force: true, DryRun: dryRun}
+}
+
+// placed is a copy of the object with its true namespace.
+func (t target) placed(want *unstructured.Unstructured) *unstructured.Unstructured {
 	want = want.DeepCopy()
 	want.SetNamespace(t.Namespace)
-	return t.api().Apply(ctx, t.Name, want, metav1.ApplyOptions{FieldManager: kube.FieldManager, Force: true, DryRun: dryRun})
+	return want
 }
 
 // delete removes that very object, and no other that has since taken its name.
