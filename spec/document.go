@@ -19,7 +19,7 @@ func (r *reader) parse(data []byte) *value {
 	switch {
 	case err != nil:
 		line, cause := splitYAMLError(err)
-		r.refuse(&value{line: line}, "this is not valid YAML: "+cause, syntaxRemedy(data, line))
+		r.refuse(&value{line: line}, "this is not valid YAML: "+cause, SyntaxRemedy(data, line))
 		return nil
 	case len(documents) == 0:
 		r.refuse(&value{}, "the file is empty", "`kedge init` prints one to start from")
@@ -62,8 +62,8 @@ func splitYAMLError(err error) (line int, cause string) {
 	return line, strings.TrimPrefix(err.Error(), match[0])
 }
 
-// syntaxRemedy names what copying and pasting leaves on or beside the line that the parser names.
-func syntaxRemedy(data []byte, line int) string {
+// SyntaxRemedy names what copying and pasting leaves on or beside the line that the parser names.
+func SyntaxRemedy(data []byte, line int) string {
 	lines := strings.SplitN(string(data), "\n", line+2)
 	near := "\n" + strings.Join(lines[min(max(line-2, 0), len(lines)):min(line+1, len(lines))], "\n")
 	switch {

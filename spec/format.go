@@ -39,6 +39,12 @@ func Format(cluster Cluster, comment []string) ([]byte, error) {
 	return out.Bytes(), err
 }
 
+// Check gives what Load would find wrong with a cluster file's text.
+func Check(text []byte) error {
+	_, err := new(reader).read(text)
+	return err
+}
+
 func printable(r rune) rune {
 	if !strconv.IsPrint(r) {
 		return ' '

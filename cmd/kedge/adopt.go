@@ -22,13 +22,7 @@ type adoption struct{ host, sshConfig, folder, name string }
 
 // adopt prints the file of a running cluster, and writes what that names beside where the file is to go.
 func (c *cli) adopt(ctx context.Context, flags adoption) error {
-	var ssh spec.SSH
-	var err error
-	if flags.sshConfig != "" {
-		if ssh.Config, err = filepath.Abs(flags.sshConfig); err != nil {
-			return err
-		}
-	}
+	ssh := spec.SSH{Config: flags.sshConfig}
 	draft, err := interruptible(ctx, c, controller.Options{}, func(ctx context.Context, opts controller.Options) (controller.Draft, error) {
 		return controller.Adopt(ctx, flags.host, ssh, filepath.ToSlash(flags.folder), opts)
 	})
@@ -38,11 +32,16 @@ func (c *cli) adopt(ctx context.Context, flags adoption) error {
 	if draft.Cluster.SSH = ssh; flags.name != "" {
 		draft.Cluster.Name = flags.name
 	}
+	return c.printDraft(`What the cluster of `+flags.host+` is. Only the hosts that you keep here become kedge's.`, draft)
+}
+
+// printDraft prints a cluster file with its remarks, and writes the files that it names.
+func (c *cli) printDraft(title string, draft controller.Draft) error {
 	written, err := writeBeside(c.file, draft.Files)
 	if err != nil {
 		return err
 	}
-	comment := []string{`What the cluster of ` + flags.host + ` is. Only the hosts that you keep here become kedge's. "kedge plan" shows what would change.`}
+	comment := []string{title + ` "kedge plan" shows what would change.`}
 	screen := display.NewScreen(c.stderr)
 	for _, remark := range draft.Remarks {
 		comment = append(comment, "- "+remark)

@@ -42,6 +42,22 @@ func TestInitPrintsAFileThatLoads(t *testing.T) {
 	}
 }
 
+func TestInitFromAnInventory(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "hosts", "[a]\nw ansible_private_key_file=/w\n[b]\ncp ansible_password=hunter2\n[all:vars]\nkube_version=1.31.4")
+	_, stdout, stderr := kedge(t, "init", "--from", "hosts", "--control-plane", "b", "--worker", "a", "--kubernetes", "1.32.3")
+	write(t, "kedge.yaml", stdout)
+	got, err := spec.Load("kedge.yaml")
+	if err != nil {
+		t.Fatal(err, stderr)
+	}
+	config, _ := os.ReadFile(got.SSH.Config)
+	if got.Kubernetes.Minor != 32 || got.ControlPlane.Hosts[0].SSH != "cp" || !strings.Contains(string(config), "IdentityFile /w") ||
+		!strings.Contains(stderr, "password was not copied") || strings.Contains(stdout+stderr, "hunter2") {
+		t.Errorf("%s%s%s", stdout, stderr, config)
+	}
+}
+
 // Each of these is refused before any host is dialled.
 func TestBadInput(t *testing.T) {
 	t.Chdir(t.TempDir())
@@ -80,6 +96,9 @@ func TestBadInput(t *testing.T) {
 		{"plan --bogus", "usage", "kedge plan --help"},
 		{"plan other.yaml", "usage", "other.yaml"},
 		{"init --kubernetes 1.32", "usage", "all three numbers"},
+		{"init --from=", "usage", "standard input"},
+		{"init --from missing.ini", "inventory", "no such file"},
+		{"init --from -", "inventory", "empty"},
 		{"plan -f missing.yaml", "cluster-file", "kedge init"},
 		{"apply -f typo.yaml", "cluster-file", "typo.yaml:4"},
 		{"plan --out ./kedge.yaml", "usage", "is the cluster file"},

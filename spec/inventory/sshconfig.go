@@ -1,4 +1,3 @@
-// Package inventory reads the lists of machines that other tools keep, and drafts a cluster file from them.
 package inventory
 
 import (
