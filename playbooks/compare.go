@@ -146,6 +146,7 @@ func (c *comparison) compareSettings() {
 	} else {
 		c.defaultFamily()
 		c.final = settings.New(c.want, "")
+		c.checkNewProxy()
 	}
 	c.pods, c.services = c.final.Ranges()
 	c.proxyMode = c.final.ProxyMode()

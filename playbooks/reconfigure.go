@@ -102,6 +102,14 @@ func (c *comparison) checkAddonSettings() {
 	}
 }
 
+// checkNewProxy is checkAddonSettings for a cluster that is yet to be made.
+func (c *comparison) checkNewProxy() {
+	if c.final.Kubeadm().Proxy.Disabled && len(c.want.Kubeadm.KubeProxy) > 0 {
+		c.refuse("no-kube-proxy", "kubeadm.kubeProxy", "Take one of the two out of the file.",
+			"the file has settings for kube-proxy, and kubeadm.cluster.proxy.disabled leaves it out")
+	}
+}
+
 // checkFixedFlags refuses, as flags, what cannot change under its own key.
 func (c *comparison) checkFixedFlags() {
 	fixed := map[string][]string{
