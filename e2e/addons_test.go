@@ -29,6 +29,8 @@ func TestAddons(t *testing.T) {
 	}{
 		{"CoreDNS is spread, under one budget", (*cluster).dnsIsSpread},
 		{"a chart from the registry", (*cluster).chartLifeCycle},
+		{"every kind of source", (*cluster).takesEverySource},
+		{"the helm command", (*cluster).sharesWithHelm},
 		{"take-over and an immutable field", (*cluster).takesOverAndRecreates},
 		{"a late CRD and a late webhook", (*cluster).outwaitsOthers},
 		{"while the API server restarts", (*cluster).appliesThroughRestart},
@@ -113,7 +115,7 @@ func (c *cluster) dnsIsSpread() { // invariant 17
 
 func (c *cluster) chartLifeCycle() {
 	for _, version := range []string{"1.0.0", "2.0.0"} {
-		chart, err := loader.Load("../cluster/addons/testdata/shop")
+		chart, err := loader.Load(c.shopChart())
 		must(c, err)
 		chart.Metadata.Version = version
 		path, err := chartutil.Save(chart, c.dir)

@@ -3,7 +3,7 @@
 # An external cloud controller, here Hetzner's. Nodes take no ordinary pod until it has initialised them.
 # Make its Secret first, and keep the file out of version control:
 #
-#   printf 'apiVersion: v1\nkind: Secret\nmetadata: {name: hcloud, namespace: kube-system}\nstringData: {token: "%s"}\n' "$HCLOUD_TOKEN" >hcloud-secret.yaml
+#   (umask 077; printf 'apiVersion: v1\nkind: Secret\nmetadata: {name: hcloud, namespace: kube-system}\nstringData: {token: "%s"}\n' "$HCLOUD_TOKEN" >hcloud-secret.yaml)
 apiVersion: kedge/v1
 name: cloud
 kubernetes: 1.32.3

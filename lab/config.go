@@ -47,6 +47,15 @@ func ProgramDirs(ctx context.Context, log io.Writer) ([]string, error) {
 	return store.ProgramDirs(ctx, NewVersion)
 }
 
+// Helm returns the path of the helm program. Unless that is cached, it needs micromamba.
+func Helm(ctx context.Context, log io.Writer) (string, error) {
+	store, err := Config{Log: log}.store()
+	if err != nil {
+		return "", err
+	}
+	return store.Helm(ctx)
+}
+
 func (c Config) build(ctx context.Context) (artifact.Set, error) {
 	store, err := c.store()
 	if err != nil {

@@ -57,20 +57,19 @@ func (s Store) release(ctx context.Context, version string) (release, error) {
 
 func fetchPrograms(ctx context.Context, version, dir string) error {
 	if _, err := exec.LookPath("micromamba"); err == nil {
-		return fetchFromConda(ctx, version, dir)
+		return fetchFromConda(ctx, dir, strings.Fields(kubernetesPrograms), "kubernetes-server=="+version, "kubernetes-node=="+version, "kubernetes-client=="+version)
 	}
 	return fetchFromUpstream(ctx, upstreamReleases, version, dir)
 }
 
-func fetchFromConda(ctx context.Context, version, dir string) error {
+// fetchFromConda leaves in dir just those programs of the packages.
+func fetchFromConda(ctx context.Context, dir string, programs []string, packages ...string) error {
 	prefix := filepath.Join(dir, "conda")
-	err := machine.Run(ctx, "micromamba", "create", "--quiet", "--yes", "--no-deps", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge",
-		"kubernetes-server=="+version, "kubernetes-node=="+version, "kubernetes-client=="+version)
-	if err != nil {
+	args := []string{"create", "--quiet", "--yes", "--no-deps", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	if err := machine.Run(ctx, "micromamba", append(args, packages...)...); err != nil {
 		return err
 	}
-	for _, name := range strings.Fields(kubernetesPrograms) {
+	for _, name := range programs {
 		if err := os.Rename(filepath.Join(prefix, "bin", name), filepath.Join(dir, name)); err != nil {
 			return err
 		}
