@@ -50,6 +50,7 @@ type comparison struct {
 	operation, abandoned *controlplane.Operation
 	from                 spec.Version
 	hops                 []hop
+	required             []spec.Version // see require
 	addons               addons.Steps
 	// network has the default network, where the cluster is to have it.
 	network []addons.Addon

@@ -45,21 +45,20 @@ func (c *comparison) checkLeftovers(n *node) {
 
 // checkMachines finds entries that are one machine, which it then leaves out, and machines that are clones.
 func (c *comparison) checkMachines() (distinct []*node) {
-	byID := map[string][]*node{}
+	byID, byMachine := map[string][]*node{}, map[string]*node{}
 	for _, n := range c.nodes {
-		id := n.System.MachineID
-		alike := byID[id]
-		if i := slices.IndexFunc(alike, func(other *node) bool { return other.System.SameMachine(n.System) }); i >= 0 {
-			c.refuse("same-machine", n.Field, "List it once.", "%s and %s are one machine", alike[i].SSH, n.SSH)
+		id, machine := n.System.MachineID, n.System.Machine()
+		if first := byMachine[machine]; first != nil && machine != "" {
+			c.refuse("same-machine", n.Field, "List it once.", "%s and %s are one machine", first.SSH, n.SSH)
 			continue
 		}
-		byID[id], distinct = append(alike, n), append(distinct, n)
+		byMachine[machine], byID[id], distinct = n, append(byID[id], n), append(distinct, n)
 	}
 	for _, n := range distinct {
 		clones := byID[n.System.MachineID]
 		if n.System.MachineID != "" && len(clones) > 1 && n == clones[0] && slices.ContainsFunc(clones, func(n *node) bool { return !n.Joined() }) {
 			c.note("%s and %s have the same /etc/machine-id, from which DHCP leases and MAC addresses are derived. On all but one, run "+
-				"`rm -f /etc/machine-id /var/lib/dbus/machine-id; systemd-machine-id-setup` and reboot.", n.name, strings.Join(names(clones[1:]), ", "))
+				"`rm -f /etc/machine-id /var/lib/dbus/machine-id; systemd-machine-id-setup` and reboot.", n.name, abridge(names(clones[1:])))
 		}
 	}
 	return distinct

@@ -128,6 +128,10 @@ func (c *comparison) index(version spec.Version) (packages.Index, bool) {
 
 // require refuses a version whose packages cannot be had.
 func (c *comparison) require(version spec.Version) {
+	if slices.Contains(c.required, version) { // each node asks, and the check is of all nodes
+		return
+	}
+	c.required = append(c.required, version)
 	index, observed := c.index(version)
 	if !observed || !c.checkKey(version, index) || slices.Contains(index.Versions, version) {
 		return

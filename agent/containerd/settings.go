@@ -48,6 +48,9 @@ func show(at key, value any) string {
 func (s Settings) value(at key) any { return parseValue(s[at.String()]) }
 
 func parseValue(text string) any {
+	if text == "" {
+		return nil
+	}
 	root, _ := decode([]byte("v = " + text))
 	return root["v"]
 }
@@ -60,8 +63,9 @@ func (s Settings) text(at key) string {
 // under gives the sorted names of the keys at or below a key.
 func (s Settings) under(at key) []string {
 	var names []string
+	prefix := at.String()
 	for name := range s {
-		if strings.HasPrefix(name+".", at.String()+".") {
+		if rest, ok := strings.CutPrefix(name, prefix); ok && (rest == "" || rest[0] == '.') {
 			names = append(names, name)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -26,13 +25,16 @@ func (k key) within(prefix key) bool {
 	return len(k) >= len(prefix) && slices.Equal(k[:len(prefix)], prefix)
 }
 
-var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+// needsQuotes is no regexp, since planning asks it of some hundred keys a node.
+func needsQuotes(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_' && r != '-'
+}
 
 // String gives the key as TOML writes it.
 func (k key) String() string {
 	parts := slices.Clone(k)
 	for i, part := range parts {
-		if !bareKey.MatchString(part) {
+		if part == "" || strings.ContainsFunc(part, needsQuotes) {
 			parts[i] = quote(part)
 		}
 	}

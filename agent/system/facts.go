@@ -3,9 +3,9 @@
 package system
 
 import (
+	"fmt"
 	"io/fs"
 	"net/netip"
-	"slices"
 	"time"
 )
 
@@ -60,11 +60,13 @@ type Facts struct {
 	KeptFile string          `json:"keptFile,omitempty"`
 }
 
-// SameMachine reports whether two hosts are one. No ID is enough alone: clones share their machine ID,
-// containers their boot, and machines that were restored from one snapshot both.
-func (f Facts) SameMachine(other Facts) bool {
-	return f.Namespace != "" && f.Namespace == other.Namespace && f.BootID == other.BootID && f.MachineID == other.MachineID &&
-		slices.Equal(f.Addresses, other.Addresses)
+// Machine is equal for two hosts that are one, and empty if that cannot be told. No ID is enough alone: clones share
+// their machine ID, containers their boot, and machines that were restored from one snapshot both.
+func (f Facts) Machine() string {
+	if f.Namespace == "" {
+		return ""
+	}
+	return fmt.Sprintln(f.Namespace, f.BootID, f.MachineID, f.Addresses)
 }
 
 // OS is a system as its os-release file names it.
