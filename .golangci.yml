@@ -11,7 +11,7 @@ linters:
       rules:
         spec-and-pki:
           list-mode: lax
-          files: ["${base-path}/spec/**", "${base-path}/pki/**", "!$test"]
+          files: ["${base-path}/spec/**", "${base-path}/pki/**", "${base-path}/privatefile/**", "!$test"]
           allow: [kedge/spec$]
           deny: [{pkg: kedge/, desc: not a layer below this one}]
         remote:
@@ -31,7 +31,7 @@ linters:
         cluster:
           list-mode: lax
           files: ["${base-path}/cluster/**", "!$test"]
-          allow: [kedge/cluster, kedge/agent, kedge/plan, kedge/remote, kedge/pki, kedge/spec]
+          allow: [kedge/cluster, kedge/agent, kedge/plan, kedge/remote, kedge/pki, kedge/privatefile, kedge/spec]
           deny: [{pkg: kedge/, desc: not a layer below this one}]
         playbooks:
           list-mode: lax
@@ -46,7 +46,7 @@ linters:
         kedge:
           list-mode: lax
           files: ["${base-path}/cmd/kedge/**", "!$test"]
-          allow: [kedge/cmd/kedge/, kedge/controller, kedge/plan, kedge/remote, kedge/spec]
+          allow: [kedge/cmd/kedge/, kedge/controller, kedge/plan, kedge/privatefile, kedge/remote, kedge/spec]
           deny: [{pkg: kedge/, desc: not a layer below this one}]
         lab:
           list-mode: lax

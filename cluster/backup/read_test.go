@@ -197,7 +197,6 @@ func TestFileIsWholeOrAsItWas(t *testing.T) {
 	writing := func(text string, err error) func(io.Writer) error {
 		return func(out io.Writer) error { must(io.WriteString(out, text)); return err }
 	}
-	_ = must(to.createPartial()).Close() // as a killed run leaves it
 	must(0, errors.Join(to.Check(false), to.replace(writing("first", nil))))
 	holds("first")
 	wantProblem(t, to.Check(false), "backup-file", "exists")

@@ -1,16 +1,14 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"filippo.io/age"
 
 	"kedge/plan"
+	"kedge/privatefile"
 )
 
 // Destination is a file on the operator's machine.
@@ -33,45 +31,15 @@ func (d Destination) Check(overwrite bool) error {
 	case err == nil && !overwrite:
 		return refuse("the file exists, and may be the only good backup", "Choose another name, or add --overwrite.")
 	}
-	trial, err := d.createPartial()
-	if err != nil {
+	if err := privatefile.Try(d.Path); err != nil {
 		return refuse("cannot write there: "+err.Error(), "Choose a folder that exists and that you may write to.")
 	}
-	return cmp.Or(trial.Close(), os.Remove(trial.Name()))
-}
-
-// createPartial makes the file, mode 0600, that is renamed once it is whole. Any that a killed run left goes.
-func (d Destination) createPartial() (*os.File, error) {
-	folder, prefix := filepath.Dir(d.Path), "."+filepath.Base(d.Path)+".partial-"
-	entries, _ := os.ReadDir(folder) // a folder that can only be written to will do
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), prefix) {
-			_ = os.Remove(filepath.Join(folder, entry.Name()))
-		}
-	}
-	return os.CreateTemp(folder, prefix+"*")
+	return nil
 }
 
 // replace leaves what was at the path unless write succeeds.
 func (d Destination) replace(write func(io.Writer) error) error {
-	partial, err := d.createPartial()
-	if err != nil {
-		return err
-	}
-	defer func() { _, _ = partial.Close(), os.Remove(partial.Name()) }() // both are done, if all went well
-	if err := encrypted(partial, d.Recipients, write); err != nil {
-		return err
-	}
-	if err := cmp.Or(partial.Sync(), partial.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(partial.Name(), d.Path); err != nil {
-		return err
-	}
-	if folder, err := os.Open(filepath.Dir(d.Path)); err == nil {
-		_, _ = folder.Sync(), folder.Close() // not every file system can
-	}
-	return nil
+	return privatefile.Replace(d.Path, func(out io.Writer) error { return encrypted(out, d.Recipients, write) })
 }
 
 type save struct {

@@ -10,6 +10,7 @@ import (
 	"kedge/cmd/kedge/display"
 	"kedge/controller"
 	"kedge/plan"
+	"kedge/privatefile"
 	"kedge/spec"
 )
 
@@ -87,7 +88,7 @@ func (f kubeconfigFlags) fetch(ctx context.Context, want spec.Cluster, opts cont
 }
 
 func (c *cli) mergeKubeconfig(credential controller.Credential, path string) error {
-	if err := editPrivateFile(path, credential.MergeInto); err != nil {
+	if err := privatefile.Edit(path, credential.MergeInto); err != nil {
 		return plan.Problem{
 			Name: "kubeconfig-file", Where: path, Cause: "cannot merge into the file, which is unchanged: " + err.Error(),
 			Remedy: "Mend that, or name another file.",

@@ -1,16 +1,17 @@
-package main
+package privatefile
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 )
 
-// editPrivateFile replaces a file, which may be missing or a link, atomically and with mode 0600.
+// Edit replaces a file, which may be missing or a link, with what edit makes of it.
 // It holds the lock that kubectl takes, so that neither loses the other's change.
-func editPrivateFile(path string, edit func([]byte) ([]byte, error)) error {
+func Edit(path string, edit func([]byte) ([]byte, error)) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -37,14 +38,8 @@ func editPrivateFile(path string, edit func([]byte) ([]byte, error)) error {
 	if data, err = edit(data); err != nil {
 		return err
 	}
-	next, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".kedge-")
-	if err != nil {
+	return Replace(path, func(out io.Writer) error {
+		_, err := out.Write(data)
 		return err
-	}
-	defer func() { _ = os.Remove(next.Name()) }() // gone already if all went well
-	_, err = next.Write(data)
-	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), path)
+	})
 }
