@@ -48,8 +48,14 @@ func show(at key, value any) string {
 func (s Settings) value(at key) any { return parseValue(s[at.String()]) }
 
 func parseValue(text string) any {
-	if text == "" {
+	// Planning asks for these on every node, and the decoder is slow to start.
+	switch inner := strings.Trim(text, `"`); {
+	case text == "":
 		return nil
+	case text == "true" || text == "false":
+		return text == "true"
+	case text == quote(inner):
+		return inner
 	}
 	root, _ := decode([]byte("v = " + text))
 	return root["v"]

@@ -9,10 +9,14 @@ import (
 
 // ArgsDiff shows how kubeletArgs change, and is "" if they do not.
 func ArgsDiff(args map[string]string, have Facts) string {
+	want := DropInFor(args)
+	if want == have.DropIn {
+		return ""
+	}
 	words := func(dropIn string) string {
 		return strings.TrimPrefix(strings.NewReplacer(dropInHead, "", " \\\n  ", "\n").Replace(dropIn), "\n")
 	}
-	return plan.Diff("kubeletArgs", words(have.DropIn), words(DropInFor(args)))
+	return plan.Diff("kubeletArgs", words(have.DropIn), words(want))
 }
 
 // WriteArgs is the action of putting kubeletArgs in place for the kubelet's next start.
