@@ -52,3 +52,14 @@ lint: $(LINT)
 
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+.PHONY: dist vulncheck
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST_FLAGS ?= -trimpath -ldflags=-s
+dist:
+	DIST_FLAGS='$(DIST_FLAGS)' packaging/dist.sh $(PLATFORMS)
+
+VULNDB ?= https://vuln.go.dev
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 -db $(VULNDB) ./cmd/...

@@ -86,6 +86,7 @@ it to hand out new kubeconfigs and restart pods; the same command then goes on.`
 		},
 	}
 	command.Flags().StringVar(&last, "stop-after", "drop", "end the run after this `PASS`: trust, sign or drop")
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("stop-after", cobra.FixedCompletions([]string{"trust", "sign", "drop"}, cobra.ShellCompDirectiveNoFileComp)))
 	c.addRunFlags(command, &flags)
 	cobra.CheckErr(command.Flags().MarkHidden("limit"))
 	return command

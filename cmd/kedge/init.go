@@ -86,6 +86,7 @@ to a folder beside it.`,
 	flags.StringVar(&fromCluster, "from-cluster", "", "read the running cluster that has this control-plane `HOST`")
 	flags.StringVar(&opts.SSHConfig, "ssh-config", "", "with --from or --from-cluster, an ssh_config `FILE` in place of your own")
 	flags.StringVar(&opts.Folder, "files", "kedge-files", "with --from or --from-cluster, the `FOLDER` for what the cluster file names")
+	cobra.CheckErr(command.MarkFlagDirname("files"))
 	for _, other := range []string{"from", "kubernetes", "control-plane", "worker"} {
 		command.MarkFlagsMutuallyExclusive("from-cluster", other)
 	}

@@ -101,6 +101,9 @@ it. To resume a run that was cut short, run it again.`,
 	for _, command := range root.Commands() {
 		if command.Name() == "completion" {
 			command.Example = "  source <(kedge completion bash)"
+			for _, shell := range command.Commands() {
+				shell.Example = "  kedge completion " + shell.Name() + " > kedge." + shell.Name()
+			}
 		}
 	}
 	return root

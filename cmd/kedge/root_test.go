@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"kedge/spec"
 )
 
@@ -140,9 +142,19 @@ addons: [{name: built, manifest: .}, {name: far, manifest: "https://HERE/a.yaml"
 }
 
 func TestEveryCommandHasAnExample(t *testing.T) {
-	for _, command := range new(cli).rootCommand().Commands() {
-		if !strings.Contains(command.Example, "kedge "+command.Name()) {
-			t.Errorf("%s has no example", command.Name())
+	for commands := []*cobra.Command{new(cli).rootCommand()}; len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
+		path := commands[0].CommandPath()
+		_, help, _ := kedge(t, append(strings.Fields(path)[1:], "--help")...)
+		if _, examples, _ := strings.Cut(help, "\nExamples:\n"); !strings.Contains(strings.Split(examples, "\n\n")[0], path) {
+			t.Errorf("the help of %s has no example:\n%s", path, help)
+		}
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	for line, want := range map[string]string{"ap": "apply\t", "certs re": "renew\t", "init --fr": "--from\t", "certs rotate-ca --stop-after t": "trust\n"} {
+		if _, stdout, _ := kedge(t, strings.Fields(cobra.ShellCompRequestCmd+" "+line)...); !strings.HasPrefix(stdout, want) {
+			t.Errorf("%q is completed with %q", line, stdout)
 		}
 	}
 }
