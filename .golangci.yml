@@ -43,10 +43,15 @@ linters:
           files: ["${base-path}/controller/**", "!$test"]
           allow: [kedge/playbooks, kedge/cluster, kedge/agent, kedge/plan, kedge/remote, kedge/pki, kedge/spec]
           deny: [{pkg: kedge/, desc: not a layer below this one}]
+        rehearsal:
+          list-mode: lax
+          files: ["${base-path}/rehearsal/**", "${base-path}/vagrant/**", "${base-path}/lima/**", "!$test"]
+          allow: [kedge/rehearsal, kedge/controller, kedge/playbooks, kedge/cluster, kedge/agent, kedge/plan, kedge/remote, kedge/pki, kedge/spec]
+          deny: [{pkg: kedge/, desc: not a layer below this one}]
         kedge:
           list-mode: lax
           files: ["${base-path}/cmd/kedge/**", "!$test"]
-          allow: [kedge/cmd/kedge/, kedge/controller, kedge/plan, kedge/privatefile, kedge/remote, kedge/spec]
+          allow: [kedge/cmd/kedge/, kedge/rehearsal, kedge/vagrant, kedge/lima, kedge/controller, kedge/plan, kedge/privatefile, kedge/remote, kedge/spec]
           deny: [{pkg: kedge/, desc: not a layer below this one}]
         lab:
           list-mode: lax

@@ -7,7 +7,7 @@ UNITS = $$(go list ./... | grep -v '^kedge/e2e$$')
 # The lab's state is no input that the test cache knows of.
 LAB_TESTS := go test ./e2e -count=1 -v -timeout 90m
 
-.PHONY: build lab demo test unit e2e hosts day2 recovery addons crash matrix bench lint
+.PHONY: build lab demo test unit e2e hosts day2 recovery addons rehearsal crash matrix bench lint
 
 build:
 	go build -o bin/ ./cmd/...
@@ -39,7 +39,7 @@ e2e: lab
 	KEDGE_SUITE=e2e $(LAB_TESTS)
 	KEDGE_SUITE=hosts $(LAB_TESTS)
 
-hosts day2 recovery addons crash matrix: lab
+hosts day2 recovery addons rehearsal crash matrix: lab
 	KEDGE_SUITE=$@ $(LAB_TESTS)
 
 bench: lab

@@ -94,6 +94,10 @@ func (s *session) surveyHost(ctx context.Context, i int, host *adoption.Host, fi
 	if facts.Kubeadm.CA.Key != first.Kubeadm.CA.Key || playbooks.Name(spec.Node{}, facts) != host.Name {
 		return errors.New("the machine there is not that node of this cluster")
 	}
+	return s.completeSurvey(ctx, i, host, facts, api)
+}
+
+func (s *session) completeSurvey(ctx context.Context, i int, host *adoption.Host, facts playbooks.Host, api *playbooks.API) error {
 	host.System, host.Packages, host.Containerd, host.Kubeadm, host.Kubelet = facts.System, facts.Packages, facts.Containerd, facts.Kubeadm, facts.Kubelet
 	return host.Observe(ctx, s.hosts[i], api.Settings.Stored)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kedge/cluster/dns"
+	"kedge/cluster/settings"
 	"kedge/plan"
 )
 
@@ -29,10 +30,13 @@ func (c *comparison) dnsCrossesNodes() bool {
 	return len(c.api.Nodes.Nodes) == 1
 }
 
-func (c *comparison) dnsQuery() dns.Query {
+func (c *comparison) dnsQuery() dns.Query { return DNSQuery(c.stored) }
+
+// DNSQuery asks the server that pods are given.
+func DNSQuery(stored settings.Documents) dns.Query {
 	query := dns.Query{}
-	query.Domain, _ = c.stored.Kubelet["clusterDomain"].(string)
-	if servers, _ := c.stored.Kubelet["clusterDNS"].([]any); len(servers) > 0 {
+	query.Domain, _ = stored.Kubelet["clusterDomain"].(string)
+	if servers, _ := stored.Kubelet["clusterDNS"].([]any); len(servers) > 0 {
 		query.Server, _ = servers[0].(string)
 	}
 	return query

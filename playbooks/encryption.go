@@ -13,7 +13,7 @@ import (
 func (c *comparison) keysFile() string {
 	server := components(c.final)[kubeadm.APIServer]
 	if inside := argument(server, encryption.Flag); inside != "" {
-		return onHost(server, inside)
+		return OnHost(server, inside)
 	}
 	if mentions(c.patchesOf(c.first(), kubeadm.APIServer), encryption.Flag) {
 		return c.first().keysFile()

@@ -34,8 +34,8 @@ func argument(component v1beta4.ControlPlaneComponent, name string) (value strin
 	return value
 }
 
-// onHost is where the host has a path of a component's. Outside extraVolumes, kubeadm mounts each folder at its own path.
-func onHost(component v1beta4.ControlPlaneComponent, inside string) string {
+// OnHost is where the host has a path of a component's. Outside extraVolumes, kubeadm mounts each folder at its own path.
+func OnHost(component v1beta4.ControlPlaneComponent, inside string) string {
 	found, deepest := inside, -1
 	for _, volume := range component.ExtraVolumes {
 		if within(inside, volume.MountPath) && len(volume.MountPath) > deepest {
@@ -50,7 +50,7 @@ func named(documents settings.Documents, component string) (paths []string) {
 	extra := components(documents)[component]
 	for _, arg := range extra.ExtraArgs {
 		if kubeadm.NamesInput(arg.Name) && path.IsAbs(arg.Value) {
-			paths = append(paths, onHost(extra, arg.Value))
+			paths = append(paths, OnHost(extra, arg.Value))
 		}
 	}
 	if etcd := documents.Kubeadm().Etcd.External; etcd != nil && component == kubeadm.APIServer {

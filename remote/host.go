@@ -56,3 +56,12 @@ func (h *Host) dial() (*link, error) {
 	h.logf("%v", err)
 	return nil, err
 }
+
+// Hostname is the name or address that ssh_config gives the host. Nothing is dialled.
+func (h *Host) Hostname() (string, error) {
+	resolved, err := h.pool.resolve(h.target, h.pool.options.User)
+	if err != nil {
+		return "", err
+	}
+	return resolved.get("hostname"), nil
+}

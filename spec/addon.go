@@ -30,6 +30,8 @@ type Addon struct {
 	Wait    *bool         `json:"wait,omitempty"`                        // after Load, never nil; true unless given
 	When    string        `json:"when,omitempty" choices:"before,after"` // after Load, "after" unless given
 
+	Rehearse bool `json:"rehearse,omitempty"`
+
 	ManifestAsWritten, ChartAsWritten string `json:"-"` // the same from any folder
 }
 

@@ -19,7 +19,6 @@ var shapeMistakes = []mistake{
 	{minimal + "zzzzzz: 1", "zzzzzz", "the keys here are apiVersion, name"},
 	{minimal + "sysctl: {}", "sysctl", "did you mean os.sysctl?"},
 	{minimal + "os: {addons: []}", "os.addons", "the top-level addons"},
-	{minimal + "addons: [{name: a, content: b, rehearse: true}]", "addons[0].rehearse", "not supported yet"},
 	{minimal + "ssh: {sudoPassword: {secret: A}}", "ssh.sudoPassword.secret", "not supported yet"},
 	{minimal + "ssh: {sudoPassword: hunter2}", "ssh.sudoPassword", "{env: NAME}"},
 	{minimal + "ssh: {hostKeyPolicy: off}", "ssh.hostKeyPolicy", "strict or accept-new"},

@@ -133,6 +133,7 @@ var descriptions = map[string]string{
 	"spec.Addon.replace":     "Literal replacements in the source's text, made in order and ahead of `patches`.",
 	"spec.Addon.patches":     "Changes to the source's objects or, in an addon with no source, to objects that something else made.",
 	"spec.Addon.wait":        "Whether to wait until the addon's workloads are ready. Default: `true`.",
+	"spec.Addon.rehearse":    "Whether the addon runs in the twin of [`kedge rehearse`](rehearsal.md), with dummy secrets. Default: `false`, which gives it a dry run there.",
 	"spec.Addon.when":        "Whether the addon is applied `before` an upgrade or `after` it. Default: `after`.",
 
 	"spec.Replacement.from": "The text to find. It must occur, and is replaced wherever it does.",

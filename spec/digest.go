@@ -37,6 +37,7 @@ func (c Cluster) Digest() string {
 		c.Addons[i].Manifest = cmp.Or(addon.ManifestAsWritten, addon.Manifest)
 		// What the values files hold is in the digest of the loaded addon.
 		c.Addons[i].Chart, c.Addons[i].Password, c.Addons[i].ValuesFiles = cmp.Or(addon.ChartAsWritten, addon.Chart), Secret{}, nil
+		c.Addons[i].Rehearse = false // it asks nothing of this cluster
 	}
 	wanted.Cluster = c
 	text, _ := json.Marshal(wanted) // it cannot fail: Objects came from JSON

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -54,6 +55,7 @@ func printable(r rune) rune {
 
 // restyle turns JSON into YAML as people write it, with a short entry of a list on one line.
 func restyle(node *yaml.Node, keys []string) {
+	inAddon := len(keys) > 0 && keys[0] == "addons" // where {} is a value, and no key is kedge's for sure
 	if node.Kind == yaml.ScalarNode {
 		if truth := new(bool); node.Tag != "!!str" || (&yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}).Decode(truth) != nil {
 			node.Style = 0 // "on" and "no" keep their quotes
@@ -61,10 +63,13 @@ func restyle(node *yaml.Node, keys []string) {
 		if mode, err := strconv.Atoi(node.Value); err == nil && slices.Equal(keys[max(0, len(keys)-3):], []string{"os", "files", "mode"}) {
 			node.Tag, node.Value, node.Style = "!!str", fmt.Sprintf("%04o", mode), yaml.DoubleQuotedStyle
 		}
+		if nanoseconds, err := strconv.ParseInt(node.Value, 10, 64); err == nil && !inAddon && slices.Equal(keys[max(0, len(keys)-2):], []string{"drain", "timeout"}) {
+			node.Tag, node.Value = "!!str", time.Duration(nanoseconds).String()
+		}
 		return
 	}
 	node.Style = 0
-	for i := len(node.Content) - 1; i > 0 && node.Kind == yaml.MappingNode; i -= 2 {
+	for i := len(node.Content) - 1; i > 0 && node.Kind == yaml.MappingNode && !inAddon; i -= 2 {
 		if value := node.Content[i]; value.Kind == yaml.MappingNode && len(value.Content) == 0 {
 			node.Content = slices.Delete(node.Content, i-1, i+1)
 		}

@@ -65,8 +65,7 @@ func ownedBy(field string) refusal {
 }
 
 var refusedKeys = map[string]refusal{
-	"spec.Addon.rehearse": notYet("remove it"),
-	"spec.Secret.secret":  notYet("use {env: NAME} or {file: PATH}"),
+	"spec.Secret.secret": notYet("use {env: NAME} or {file: PATH}"),
 
 	"v1beta4.ClusterConfiguration.kubernetesVersion":    ownedBy("the top-level kubernetes"),
 	"v1beta4.ClusterConfiguration.clusterName":          ownedBy("the top-level name"),

@@ -16,7 +16,7 @@ func Refusals(where string, want Want, have Facts) []plan.Problem {
 	refuse := func(name, cause, remedy string) {
 		problems = append(problems, plan.Problem{Name: name, Where: where, Cause: cause, Remedy: remedy})
 	}
-	if !have.OS.supported() {
+	if !have.OS.Supported() {
 		name := cmp.Or(have.OS.Name, strings.TrimSpace(have.OS.ID+" "+have.OS.Version), "a system without /etc/os-release")
 		refuse("unsupported-os", "kedge does not support "+name, "Use Ubuntu 22.04 to 26.04, or Debian 12 or 13.")
 		return problems
@@ -42,7 +42,8 @@ func Refusals(where string, want Want, have Facts) []plan.Problem {
 	return problems
 }
 
-func (o OS) supported() bool {
+// Supported reports whether kedge manages hosts of this system.
+func (o OS) Supported() bool {
 	switch o.ID {
 	case "ubuntu": // its versions are YY.MM, so they sort as text
 		return len(o.Version) == len("22.04") && "22.04" <= o.Version && o.Version <= "26.04"

@@ -84,7 +84,7 @@ func (d *drafter) component(cluster spec.Object, component string) {
 	var patches []string
 	for _, key := range slices.Sorted(maps.Keys(shared)) {
 		switch edit, how := edits[key], shared[key]; {
-		case edit.Kind == "env" && slices.ContainsFunc(how.Items, isSecret):
+		case edit.Kind == "env" && slices.ContainsFunc(how.Items, IsSecret):
 			leave(key, "which may be a secret; put it in extraEnvs yourself")
 		case how.Items != nil:
 			put(edit.Kind, edit.Name, how.Items)
@@ -103,7 +103,7 @@ func (d *drafter) component(cluster spec.Object, component string) {
 	}
 	variables, _, _ := unstructured.NestedSlice(cluster, append(strings.Split(kubeadm.Section(component), "."), lists()["env"])...)
 	for _, variable := range variables {
-		if name, _ := variable.(spec.Object)["name"].(string); isSecret(variable) {
+		if name, _ := variable.(spec.Object)["name"].(string); IsSecret(variable) {
 			put("env", name, nil)
 			d.remark("The variable %s of %s may be a secret, and stays in the ConfigMap kubeadm-config alone.", name, component)
 		}
@@ -169,7 +169,8 @@ var (
 	secretValue = regexp.MustCompile(`:[^/\s]*@`)
 )
 
-func isSecret(variable any) bool {
+// IsSecret reports whether an environment variable, as a mapping of name and value, may hold a secret.
+func IsSecret(variable any) bool {
 	name, _ := variable.(spec.Object)["name"].(string)
 	value, _ := variable.(spec.Object)["value"].(string)
 	return secretName.MatchString(name) || secretValue.MatchString(value)

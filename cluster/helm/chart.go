@@ -85,6 +85,12 @@ func MergeValues(under, over map[string]any) map[string]any {
 	return merged
 }
 
+// Values is a copy of the user's values, merged.
+func (c Chart) Values() (values map[string]any) {
+	_ = json.Unmarshal(c.values, &values) // newChart encoded them
+	return values
+}
+
 // ValuesDigest changes with the values.
 func (c Chart) ValuesDigest() string { return fmt.Sprintf("%x", sha256.Sum256(c.values)) }
 
