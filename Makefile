@@ -7,7 +7,7 @@ UNITS = $$(go list ./... | grep -v '^kedge/e2e$$')
 # The lab's state is no input that the test cache knows of.
 LAB_TESTS := go test ./e2e -count=1 -v -timeout 90m
 
-.PHONY: build lab demo test unit e2e hosts day2 recovery addons rehearsal crash matrix bench lint
+.PHONY: build lab demo test unit e2e hosts day2 recovery addons rehearsal crash matrix vm bench lint
 
 build:
 	go build -o bin/ ./cmd/...
@@ -41,6 +41,10 @@ e2e: lab
 
 hosts day2 recovery addons rehearsal crash matrix: lab
 	KEDGE_SUITE=$@ $(LAB_TESTS)
+
+# Under software emulation, and so slow. It needs the programs that docs/lab.md lists.
+vm: lab
+	KEDGE_SUITE=vm $(LAB) vm $(LAB_TESTS) -timeout 6h
 
 bench: lab
 	$(LAB_TESTS) -run '^$$' -bench . -benchtime 1x

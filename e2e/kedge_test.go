@@ -24,7 +24,11 @@ func (c *cluster) writeFile() string {
 
 func (c *cluster) command(args ...string) *exec.Cmd {
 	c.Helper()
-	cmd := c.lab.Command(c.Context(), binary, append(args, "-f", c.writeFile())...)
+	start := exec.CommandContext // beside virtual machines, which have no lab
+	if c.lab != nil {
+		start = c.lab.Command
+	}
+	cmd := start(c.Context(), binary, append(args, "-f", c.writeFile())...)
 	cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+c.dir)
 	return cmd
 }

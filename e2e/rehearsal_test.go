@@ -86,8 +86,7 @@ func (c *cluster) objectsDigest() string {
 const productionSecret = "only-production-knows"
 
 func secretAddon(name string, rehearse bool) map[string]any {
-	return map[string]any{"name": name, "rehearse": rehearse, "content": `
-{apiVersion: v1, kind: Namespace, metadata: {name: ` + name + `}}
+	return map[string]any{"name": name, "rehearse": rehearse, "content": `{apiVersion: v1, kind: Namespace, metadata: {name: ` + name + `}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: login, namespace: ` + name + `}, stringData: {password: ` + productionSecret + `}}`}
 }
@@ -174,8 +173,7 @@ func TestRehearsal(t *testing.T) {
 		for _, host := range []int{11, 31} {
 			must(c, c.lab.Host(host).Wipe(c.Context()))
 		}
-		c.file = c.lab.ClusterFile(lab.NewVersion, []int{11}, nil).Set("addons", []any{map[string]any{"name": "shop", "content": `
-{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {ports: [{port: 70000}]}}`}})
+		c.file = c.lab.ClusterFile(lab.NewVersion, []int{11}, nil).Set("addons", []any{map[string]any{"name": "shop", "content": `{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {ports: [{port: 70000}]}}`}})
 		out, err := c.rehearseCommand().CombinedOutput()
 		c.Logf("%s", out)
 		for _, words := range []string{"Create twin-lab at " + lab.NewVersion, "The rehearsal failed: creating lab", "Service shop/web", "between 1 and 65535"} {

@@ -38,18 +38,22 @@ func (l *Lab) ClusterFile(version string, controlPlanes, workers []int) ClusterF
 	if len(workers) > 0 {
 		file.Set("workers", []any{map[string]any{"name": "general", "hosts": l.addresses(workers)}})
 	}
-	file.Set("repository", map[string]any{"url": RepositoryURL("{minor}"), "key": l.ReleaseKey()})
-	registries := map[string]any{}
-	for _, registry := range []string{"registry.k8s.io", "ghcr.io", "docker.io"} {
-		registries[registry] = map[string]any{"mirrors": []string{Mirror}}
-	}
-	file.Set("registries", registries)
+	file.SetSources(l.ReleaseKey())
 
 	file.Set("containerd.cri.restrict_oom_score_adj", true)                   // hosts lack CAP_SYS_RESOURCE
 	file.Set("containerd.cri.disable_hugetlb_controller", true)               // the machine may lack the controller
 	file.Set("kubeadm.kubeProxy.conntrack.maxPerCore", 0)                     // the limit is the machine's
 	file.Set("kubeadm.ignorePreflightErrors", []string{"SystemVerification"}) // hosts have no kernel files
 	return file
+}
+
+// SetSources has packages and images come from the lab's services.
+func (f ClusterFile) SetSources(releaseKey string) ClusterFile {
+	registries := map[string]any{}
+	for _, registry := range []string{"registry.k8s.io", "ghcr.io", "docker.io"} {
+		registries[registry] = map[string]any{"mirrors": []string{Mirror}}
+	}
+	return f.Set("registries", registries).Set("repository", map[string]any{"url": RepositoryURL("{minor}"), "key": releaseKey})
 }
 
 func (l *Lab) addresses(numbers []int) []string {

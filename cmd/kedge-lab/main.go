@@ -27,7 +27,7 @@ func run() int {
 	root.AddCommand(lifecycleCommands()...)
 	root.AddCommand(hostCommands()...)
 	root.AddCommand(programCommands()...)
-	root.AddCommand(fileCommand(), runbookCommand())
+	root.AddCommand(fileCommand(), runbookCommand(), vmCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "kedge-lab:", err)
 		return 1

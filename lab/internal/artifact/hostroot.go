@@ -33,37 +33,49 @@ const (
 // hostRoot returns the disk of a fresh host and the Debian mirror that goes with it.
 // They are one artifact because the mirror's packages must fit the versions on the disk.
 func (s Store) hostRoot(ctx context.Context, suite, sshKey string) (root, mirror string, err error) {
-	key, err := s.signingKey(ctx, "debian")
+	files, key, err := s.hostFiles(ctx, sshKey)
 	if err != nil {
 		return "", "", err
+	}
+	inputs := []any{files, installedPackages, mirroredPackages, maskedUnits}
+	dir, err := s.ensure(ctx, "host-"+suite, inputs, func(dir string) error {
+		if err := rootAndMirror(ctx, dir, suite, installedPackages, files, key); err != nil {
+			return err
+		}
+		return maskUnits(filepath.Join(dir, "root"), maskedUnits)
+	})
+	return filepath.Join(dir, "root"), filepath.Join(dir, "mirror"), err
+}
+
+// hostFiles are those that make a Debian tree the lab's, and key is the one that they trust.
+func (s Store) hostFiles(ctx context.Context, sshKey string) (files map[string]string, key signingKey, err error) {
+	if key, err = s.signingKey(ctx, "debian"); err != nil {
+		return nil, key, err
 	}
 	authorized, err := os.ReadFile(sshKey + ".pub")
-	if err != nil {
-		return "", "", err
-	}
-	files := map[string]string{
+	return map[string]string{
 		"etc/apt/sources.list":                   "deb http://" + WebAddress + "/debian/ /\n",
 		"etc/apt/trusted.gpg.d/lab-debian.asc":   key.public,
 		"etc/resolv.conf":                        "nameserver " + Gateway + "\n",
 		"etc/sudoers.d/" + User:                  User + " ALL=(ALL) NOPASSWD: ALL\n",
 		"home/" + User + "/.ssh/authorized_keys": string(authorized),
+	}, key, err
+}
+
+// rootAndMirror makes those two folders in dir.
+func rootAndMirror(ctx context.Context, dir, suite, packages string, files map[string]string, key signingKey) error {
+	root := filepath.Join(dir, "root")
+	err := bootstrap(ctx, suite, root, "--variant=apt", "--include="+packages,
+		`--customize-hook=chroot "$1" useradd --create-home --shell /bin/bash --password '*' `+User,
+		`--customize-hook=chroot "$1" apt-get install --yes --download-only --no-install-recommends `+mirroredPackages,
+		`--customize-hook=mkdir "$1/../mirror" && cp "$1"/var/cache/apt/archives/*.deb "$1/../mirror"`)
+	if err != nil {
+		return err
 	}
-	inputs := []any{files, installedPackages, mirroredPackages, maskedUnits}
-	dir, err := s.ensure(ctx, "host-"+suite, inputs, func(dir string) error {
-		root, mirror := filepath.Join(dir, "root"), filepath.Join(dir, "mirror")
-		err := bootstrap(ctx, suite, root, "--variant=apt", "--include="+installedPackages,
-			`--customize-hook=chroot "$1" useradd --create-home --shell /bin/bash --password '*' `+User,
-			`--customize-hook=chroot "$1" apt-get install --yes --download-only --no-install-recommends `+mirroredPackages,
-			`--customize-hook=mkdir "$1/../mirror" && cp "$1"/var/cache/apt/archives/*.deb "$1/../mirror"`)
-		if err != nil {
-			return err
-		}
-		if err := customizeRoot(ctx, root, files); err != nil {
-			return err
-		}
-		return indexRepository(ctx, mirror, key)
-	})
-	return filepath.Join(dir, "root"), filepath.Join(dir, "mirror"), err
+	if err := customizeRoot(ctx, root, files); err != nil {
+		return err
+	}
+	return indexRepository(ctx, filepath.Join(dir, "mirror"), key)
 }
 
 func customizeRoot(ctx context.Context, root string, files map[string]string) error {
@@ -74,12 +86,13 @@ func customizeRoot(ctx context.Context, root string, files map[string]string) er
 	if err := machine.WriteFiles(root, files); err != nil {
 		return err
 	}
+	return machine.Run(ctx, "chroot", root, "chown", "-R", User+":", "/home/"+User)
+}
+
+func maskUnits(root, units string) error {
 	masks := map[string]string{}
-	for _, unit := range strings.Fields(maskedUnits) {
+	for _, unit := range strings.Fields(units) {
 		masks["etc/systemd/system/"+unit] = os.DevNull
 	}
-	if err := machine.WriteSymlinks(root, masks); err != nil {
-		return err
-	}
-	return machine.Run(ctx, "chroot", root, "chown", "-R", User+":", "/home/"+User)
+	return machine.WriteSymlinks(root, masks)
 }

@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: Secret
+metadata: {name: colour}
+data: {licence: {{ .Values.licence | b64enc }} }

@@ -1,0 +1,1 @@
+spec: {containers: [{name: etcd, env: [{name: S3_TOKEN, value: hunter2}]}]}

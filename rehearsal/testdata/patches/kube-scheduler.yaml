@@ -1,0 +1,1 @@
+spec: {hostAliases: [{ip: 203.0.113.11, hostnames: [a]}]}

@@ -1,0 +1,1 @@
+licence: hunter2-from-a-file
