@@ -101,8 +101,9 @@ func TestRehearsal(t *testing.T) {
 	c.file.Set("endpoint", lab.Endpoint).Set("addons", []any{secretAddon("tried", true), secretAddon("external-dns", false)}).
 		Set("controlPlane.os.files", []any{
 			map[string]any{"path": "/etc/backup.conf", "content": "token=" + productionSecret},
-			map[string]any{"path": keys, "content": `{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
-  resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: first, secret: cHJvZHVjdGlvbi1rZXktMQ==}]}}, {identity: {}}]}]}`},
+			map[string]any{"path": keys, "content": `apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: first, secret: cHJvZHVjdGlvbi1rZXktMQ==}]}}, {identity: {}}]}]`},
 		}).
 		Set("kubeadm.cluster.apiServer.extraVolumes", []any{map[string]any{"name": "keys", "hostPath": filepath.Dir(keys), "mountPath": filepath.Dir(keys)}}).
 		Set("kubeadm.cluster.apiServer.extraArgs", flags(append(encrypted, "feature-gates", "CloudDualStackNodeIPs=true")...)) // 1.32 has no such gate

@@ -30,6 +30,11 @@ for folder in /etc/libvirt /var/lib/libvirt /var/log/libvirt /var/cache/libvirt;
 	mount --bind "$scratch$folder" "$folder"
 done
 mount --bind "$scratch/resolv.conf" /etc/resolv.conf
+# Debian's libvirtd looks its default user up before it reads that it is to use root.
+for file in passwd group; do
+	{ cat /etc/$file; sed -n 's/^root:/libvirt-qemu:/p' /etc/$file; } >"$scratch/$file"
+	mount --bind "$scratch/$file" /etc/$file
+done
 
 ip link set lo up
 ip address add "$gateway/32" dev lo
