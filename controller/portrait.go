@@ -32,13 +32,13 @@ func Portray(ctx context.Context, want spec.Cluster, opts Options) (Portrait, er
 		return portrait, err
 	}
 	servers := facts.Hosts[:len(want.ControlPlane.Hosts)]
-	first := slices.IndexFunc(servers, playbooks.Host.Serves)
-	if first < 0 { // one that was not read may have a cluster
-		for _, host := range servers {
-			if host.Failure != nil {
-				err = errors.Join(err, *host.Failure)
-			}
+	for _, host := range servers {
+		if host.Failure != nil { // it may have a cluster that the others have not
+			err = errors.Join(err, *host.Failure)
 		}
+	}
+	first := slices.IndexFunc(servers, playbooks.Host.Serves)
+	if err != nil || first < 0 {
 		return portrait, err
 	}
 	if err := playbooks.CheckAdoption(s.nodes[first].SSH, playbooks.Facts{Hosts: servers[first:], API: facts.API, APIError: facts.APIError}); err != nil {

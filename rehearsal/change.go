@@ -77,6 +77,11 @@ func observed(want spec.Cluster, actual controller.Portrait) change {
 	for name := range actual.API.Addons.Records {
 		c.installed[name] = true
 	}
+	for _, host := range actual.Hosts {
+		if host.Failure != nil {
+			c.notes = append(c.notes, "Not read: "+host.Failure.Error()+".")
+		}
+	}
 	for _, remark := range draft.Remarks {
 		if strings.HasPrefix(remark, "Not carried") {
 			c.notes = append(c.notes, remark)
@@ -101,8 +106,9 @@ func (c *change) groups(actual controller.Portrait, draft adoption.Draft) {
 		wanted := &c.after.Workers[i]
 		for _, read := range draft.Cluster.Workers {
 			for _, host := range actual.Survey.Hosts {
-				if actual.Groups[host.Name] == wanted.Name && slices.ContainsFunc(read.Hosts, func(h spec.Host) bool { return h.Name == host.Name }) {
-					read.Hosts = []spec.Host{{SSH: host.SSH}}
+				j := slices.IndexFunc(read.Hosts, func(h spec.Host) bool { return h.Name == host.Name })
+				if j >= 0 && actual.Groups[host.Name] == wanted.Name {
+					read.Hosts = read.Hosts[j : j+1]
 					group := c.running(&wanted.Group, wanted.Name, read.Group, host, draft)
 					c.before.Workers = append(c.before.Workers, spec.Workers{Name: wanted.Name, Group: group, MaxUnavailable: wanted.MaxUnavailable})
 				}

@@ -38,6 +38,8 @@ type Options struct {
 
 // Audience watches a rehearsal. It is never called concurrently.
 type Audience interface {
+	// Stage starts some of the rehearsal's own work.
+	Stage(name string)
 	// Begin comes before a plan runs. One that is not rehearsed only builds the twin.
 	Begin(proposal controller.Proposal, rehearsed bool)
 	Event(plan.Event)
@@ -114,7 +116,7 @@ func (r *rehearsal) rehearse(ctx context.Context) error {
 // stage announces and times some of the rehearsal's own work.
 func (r *rehearsal) stage(name string, do func() error) error {
 	began := time.Now()
-	r.audience.Event(plan.Event{Time: began, Type: plan.Notice, Stage: name, Text: "== " + name})
+	r.audience.Stage(name)
 	err := do()
 	r.report.Stages = append(r.report.Stages, Stage{Name: name, Seconds: seconds(time.Since(began)), Failed: err != nil})
 	return err

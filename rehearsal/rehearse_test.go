@@ -38,6 +38,7 @@ func (d *brokenDriver) Destroy(context.Context, Yard) error {
 
 type nobody struct{}
 
+func (nobody) Stage(string)                    {}
 func (nobody) Begin(controller.Proposal, bool) {}
 func (nobody) Event(plan.Event)                {}
 

@@ -73,12 +73,31 @@ func (d draft) addon(actual spec.Addon, loaded addons.Addon, s scrubber) spec.Ad
 	}
 	addon.Chart, addon.Repository, addon.Version, addon.SHA256 = actual.Chart, actual.Repository, actual.Version, actual.SHA256
 	addon.Username, addon.Password, addon.Namespace = actual.Username, actual.Password, actual.Namespace
-	s.byKey = true
+	addon.Patches, s.byKey = append(addon.Patches, dummyPatches(loaded)...), true
 	if values := loaded.Chart.Values(); len(values) > 0 {
 		text, _ := json.Marshal(s.scrub("", values)) // they came from JSON
 		addon.ValuesFiles = []string{d.keep("addons/"+actual.Name+".values.yaml", text)}
 	}
 	return addon
+}
+
+// dummyPatches overwrite a chart's Secrets, wherever their values came from. A value that
+// comes out different a second time is made up by the chart, which may need it to be valid.
+func dummyPatches(chart addons.Addon) (patches []spec.Patch) {
+	again := secretsOf(chart.Rerendered())
+	for _, object := range chart.Objects {
+		values, _, _ := unstructured.NestedStringMap(object.Object, "data")
+		data := spec.Object{}
+		for key, value := range values {
+			if again[value] {
+				data[key] = base64.StdEncoding.EncodeToString([]byte(dummy))
+			}
+		}
+		if object.GetKind() == "Secret" && !isPullSecret(object.Object) && len(data) > 0 {
+			patches = append(patches, spec.Patch{Kind: "Secret", Name: object.GetName(), Merge: spec.Tree{"data": data}})
+		}
+	}
+	return patches
 }
 
 func isPullSecret(object spec.Object) bool {
@@ -115,7 +134,7 @@ type scrubber struct {
 
 var (
 	secretKey = regexp.MustCompile(`(?i)(passw(or)?d|token|credentials?|(client|app)[_-]?secret|(secret|access|api|private|license)[_-]?key([_-]?id)?)$`)
-	pullKey   = regexp.MustCompile(`(?i)pull|imageCredentials`)
+	pullKey   = regexp.MustCompile(`(?i)pull_?(secrets?|credentials)$|^imageCredentials$`)
 	plainText = regexp.MustCompile(`^(|true|false|[0-9]{1,5}|/[a-z./_-]*)$`)
 )
 

@@ -21,7 +21,7 @@ type fate int
 
 const (
 	carried   fate = iota + 1 // the twin has the same values
-	filtered                  // it has some of them, or them with less inside
+	filtered                  // it has some of them, or them with changes
 	rewritten                 // it has values of its own
 	leftOut                   // it has none
 )
@@ -33,9 +33,9 @@ var fates = map[fate]string{
 		Registry.Mirrors Registry.Username Registry.Password HTTPProxy.HTTP HTTPProxy.HTTPS HTTPProxy.NoProxy HTTPProxy.Username HTTPProxy.Password
 		Containerd.Package Containerd.Version Containerd.CRI Kubeadm.IgnorePreflightErrors User.Name User.Groups User.Role User.Namespaces
 		Addon.Chart Addon.Repository Addon.Version Addon.Username Addon.Password Addon.Namespace Addon.SHA256 Addon.Wait Addon.When Addon.Rehearse
-		Replacement.From Replacement.To Patch.APIVersion Patch.Kind Patch.Namespace Patch.Name Patch.Omit Patch.JSON`,
+		Replacement.From Replacement.To Patch.APIVersion Patch.Kind Patch.Namespace Patch.Omit Patch.JSON`,
 	filtered: `Settings.Kubelet Settings.KubeletArgs OS.Sysctl File.Path File.Mode Network.Pods Network.Services
-		Kubeadm.Cluster Kubeadm.KubeProxy Addon.Name Patch.Merge`,
+		Kubeadm.Cluster Kubeadm.KubeProxy Addon.Name Patch.Name Patch.Merge`,
 	rewritten: `Cluster.Name SSH.Config SSH.KnownHosts SSH.HostKeyPolicy Host.SSH Host.Name Host.Addresses File.Source Network.Plugin
 		Repository.Key Kubeadm.Patches Addon.Manifest Addon.ValuesFiles`,
 	leftOut: `Cluster.Endpoint Cluster.VirtualIP SSH.User SSH.Key SSH.SudoPassword Jump.SSH Jump.Key Jump.HostKey Host.HostKey
@@ -160,8 +160,14 @@ func TestNothingOfProductionIsWritten(t *testing.T) {
 			t.Errorf("the twin has lost %q", kept)
 		}
 	}
-	if twin := must(spec.Load(path)); len(twin.ControlPlane.Hosts) != 3 || len(twin.Workers[0].Hosts) != 1 || twin.Drain != want.Drain {
+	twin := must(spec.Load(path))
+	if len(twin.ControlPlane.Hosts) != 3 || len(twin.Workers[0].Hosts) != 1 || twin.Drain != want.Drain {
 		t.Errorf("the twin loads as %+v", twin)
+	}
+	twin.Addons = twin.Addons[1:2]
+	charts, problems := addons.Load(t.Context(), twin)
+	if values := secretsOf(charts[0]); len(problems) > 0 || !values[dummy] || values["the chart's own"] || len(values) != 4 {
+		t.Errorf("the chart's Secret should have dummies and one value of its own making, and has %v; %v", values, problems)
 	}
 	golden(t, "left-out.txt", strings.Join(maker.leftOut, "\n")+"\n")
 }

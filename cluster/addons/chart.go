@@ -71,6 +71,14 @@ func (a *Addon) renderOffline() {
 	a.Digest = c.inputs() // templates may draw random numbers, so the objects' own digest will not do
 }
 
+// Rerendered is a chart's addon with its templates run once more.
+func (a Addon) Rerendered() Addon {
+	if len(a.Objects) > 0 {
+		a.renderOffline()
+	}
+	return a
+}
+
 // with is the addon with the chart's CRDs and these objects of its release.
 func (a Addon) with(objects []*unstructured.Unstructured) Addon {
 	var crds []*unstructured.Unstructured

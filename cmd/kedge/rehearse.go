@@ -133,6 +133,15 @@ func (c *cli) rehearse(ctx context.Context, f rehearseFlags, given func(flag str
 // audience shows the plan that is rehearsed, and of the twin's building only its progress.
 type audience struct{ *operator }
 
+func (a audience) Stage(name string) {
+	if a.json {
+		a.Event(plan.Event{Time: time.Now(), Type: plan.StageStarted, Stage: name})
+		return
+	}
+	a.progress.Begin(plan.Plan{})
+	a.Event(plan.Event{Time: time.Now(), Type: plan.Notice, Text: "== " + name})
+}
+
 func (a audience) Begin(p controller.Proposal, rehearsed bool) {
 	if rehearsed {
 		_ = a.show(p) // a twin is harmed by no plan that went unseen
