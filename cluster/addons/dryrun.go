@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kedge/plan"
@@ -69,7 +68,7 @@ func judge(ctx context.Context, served *catalog, addon Addon, object *unstructur
 		}
 		return examinePatch(ctx, served, object)
 	}
-	if _, err := place.apply(ctx, object, metav1.DryRunAll); err != nil {
+	if _, err := place.dryRun(ctx, object); err != nil {
 		return rejected(place.Ref, err, false)
 	}
 	return Finding{Ref: place.Ref, Change: Create}, nil
