@@ -109,6 +109,7 @@ resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: first, se
 		Set("kubeadm.cluster.apiServer.extraArgs", flags(append(encrypted, "feature-gates", "CloudDualStackNodeIPs=true")...)) // 1.32 has no such gate
 	c.apply()
 	c.file.Set("kubernetes", lab.NewVersion).Set("hooks.beforeDrain", []any{map[string]any{"local": "touch " + hookRan}})
+	c.until(11, "! "+adminKubectl+"get pods -A | grep Terminating") // a replica of CoreDNS has just moved
 	hosts, objects := c.fingerprint(11, 21), c.objectsDigest()
 	twin := filepath.Join(c.dir, "kedge", "twins", "lab")
 

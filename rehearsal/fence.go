@@ -58,7 +58,7 @@ func (f fence) rules(ipv4 bool) (text []byte) {
 		}
 		text = fmt.Appendf(text, "rule add priority 1 protocol kernel to %s", target.Addr())
 		if target.Port() != 0 {
-			text = fmt.Appendf(text, " ipproto tcp dport %d", target.Port())
+			text = fmt.Appendf(text, " ipproto 6 dport %d", target.Port()) // TCP, whose name a minimal system cannot look up
 		}
 		text = append(text, " prohibit\n"...)
 	}

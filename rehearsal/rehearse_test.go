@@ -100,7 +100,7 @@ func TestFence(t *testing.T) {
 	}
 	blocked := must(maker.fenceOf(targets))
 	got := strings.ReplaceAll(string(blocked.rules(true))+"and "+string(blocked.rules(false)), "rule add priority 1 protocol kernel to ", "")
-	if want := "192.168.121.9 prohibit\n203.0.113.1 ipproto tcp dport 6443 prohibit\n203.0.113.11 prohibit\nand 2001:db8::11 prohibit\n"; got != want {
+	if want := "192.168.121.9 prohibit\n203.0.113.1 ipproto 6 dport 6443 prohibit\n203.0.113.11 prohibit\nand 2001:db8::11 prohibit\n"; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 	if _, err := maker.fenceOf([]netip.AddrPort{netip.MustParseAddrPort("192.168.121.5:0")}); err == nil {
