@@ -91,7 +91,6 @@ func TestKernelOfAVirtualMachine(t *testing.T) {
 
 	c.step("cgroup v1 is refused from 1.35", func(c *cluster) { // host-15
 		c.onVM(`dd if=/dev/zero of=/swapfile bs=1M count=16; chmod 600 /swapfile; mkswap /swapfile; echo '/swapfile none swap sw 0 0' >>/etc/fstab
-			echo '[zram0]' >/etc/systemd/zram-generator.conf
 			sed -i 's/ quiet/ systemd.unified_cgroup_hierarchy=0&/' /boot/grub/grub.cfg`)
 		defer c.file.Set("kubernetes", lab.NewVersion)
 		if c.file.Set("kubernetes", "1.35.0"); hasProblem(c.plan().Refusals, "cgroup-v1") {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// cloud-init and rsync are for Lima. zram's generator does nothing until it is configured.
+	// cloud-init and rsync are for Lima. zram's generator gives the machine a swap that fstab does not show.
 	vmPackages = "linux-image-cloud-amd64 udev grub-pc-bin cloud-init rsync systemd-zram-generator"
 	vmMasked   = "apt-daily.timer apt-daily-upgrade.timer fstrim.timer e2scrub_all.timer e2scrub_reap.service networking.service"
 
