@@ -50,6 +50,7 @@ var steering = map[string]string{
 	"addons[].password":             fetching,
 	"addons[].wait":                 "says whether a run waits for the addon",
 	"addons[].when":                 "says where in an upgrade the addon goes",
+	"addons[].rehearse":             "acts only in a twin",
 }
 
 const fetching = "says how a chart is fetched; the plan goes by what the chart then holds, which `chart` tries"
