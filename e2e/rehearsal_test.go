@@ -228,3 +228,21 @@ func TestRehearsalWithoutAccess(t *testing.T) {
 		c.Errorf("three control planes show as %+v", result.API)
 	}
 }
+
+// TestRehearsalOfAClusterMadeByHand has a file that says nothing of the cluster's settings.
+func TestRehearsalOfAClusterMadeByHand(t *testing.T) {
+	inSuite(t, "rehearsal")
+	c := newCluster(t, 1, 0)
+	byHand := c.runbook()
+	byHand.Settings = "scheduler: {extraArgs: [{name: profiling, value: 'false'}]}"
+	must(t, byHand.Create(t.Context(), lab.OldVersion))
+	c.on(11, "echo KUBELET_EXTRA_ARGS=--node-status-max-images=7 >/etc/default/kubelet; systemctl restart kubelet")
+	c.runsWith(11, "kubelet", "max-images=7")
+	c.file.Set("kubernetes", lab.NewVersion)
+	result := c.rehearse(1)
+	c.succeeds(result.outcome)
+	c.contains(strings.Join(result.LeftOut, "\n"), "flannel stands in")
+	// The stand-in for Vagrant leaves the machine running.
+	c.contains(c.on(31, "pgrep -a -x kube-scheduler"), "--profiling=false")
+	c.contains(c.on(31, "pgrep -a -x kubelet; kubelet --version"), "max-images=7\nKubernetes v"+lab.NewVersion)
+}

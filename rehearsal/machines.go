@@ -105,7 +105,7 @@ func (r *rehearsal) fenceMachines(ctx context.Context) error {
 		}
 		r.twin.addresses[machine.Name], r.twin.networks = address, append(r.twin.networks, facts[i].Addresses...)
 		if booted := facts[i].OS.ID + "-" + facts[i].OS.Version; booted != machine.System {
-			r.note("The image has %s, and %s was to have %s.", booted, machine.Name, machine.System)
+			r.note("The image has %s in the place of %s.", booted, machine.System)
 			machines[i].System = booted
 		}
 	}

@@ -42,6 +42,7 @@ func TestAgainstAPI(t *testing.T) {
 		{"chart that helm installed", testInheritedChart},
 		{"chart with CRDs", testChartWithCRDs},
 		{"chart and manifest in turn", testChartBecomesManifest},
+		{"dry run", testDryRun},
 		{"corpus", testCorpus},
 	} {
 		t.Run(test.name, func(t *testing.T) {
