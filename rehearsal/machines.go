@@ -62,7 +62,7 @@ func (r *rehearsal) startMachines(ctx context.Context) error {
 	if err := free.Close(); err != nil {
 		return err
 	}
-	r.say("starting %d with %s, which may first download an image", len(machines), r.opts.Driver.Name())
+	r.say("The first time, %s downloads an image. Its output goes to the log.", r.opts.Driver.Name())
 	r.started = true
 	if r.booted, err = r.opts.Driver.Up(ctx, r.home.yard(r.opts.Log), machines); err != nil {
 		return err

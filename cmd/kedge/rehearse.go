@@ -136,10 +136,8 @@ type audience struct{ *operator }
 func (a audience) Stage(name string) {
 	if a.json {
 		a.Event(plan.Event{Time: time.Now(), Type: plan.StageStarted, Stage: name})
-		return
 	}
-	a.progress.Begin(plan.Plan{})
-	a.Event(plan.Event{Time: time.Now(), Type: plan.Notice, Text: "== " + name})
+	a.progress.Head(name)
 }
 
 func (a audience) Begin(p controller.Proposal, rehearsed bool) {

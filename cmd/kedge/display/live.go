@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -56,7 +57,7 @@ func (v liveView) tick(r *run, now time.Time) (lasting, passing []string) {
 	frames := []rune(spinnerFrames)
 	spinner := span{cyan, string(frames[max(now.Sub(r.began), 0)/frameTime%time.Duration(len(frames))]) + " "}
 	if r.total == 0 {
-		return nil, []string{v.row(spinner, span{plain, "Reading the hosts"}, span{faint, "  " + duration(now.Sub(r.began))})}
+		return nil, []string{v.row(spinner, span{plain, cmp.Or(r.activity, "Reading the hosts")}, span{faint, "  " + duration(now.Sub(r.began))})}
 	}
 	for _, stage := range r.stages {
 		if stage.running() {

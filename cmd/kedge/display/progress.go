@@ -63,6 +63,15 @@ func (p *Progress) Begin(approved plan.Plan) {
 	p.locked(func() { p.run = newRun(approved, time.Now()) })
 }
 
+// Head ends the plan that is shown, and heads work that has none.
+func (p *Progress) Head(activity string) {
+	p.locked(func() {
+		p.draw(append(p.view.end(p.run), p.screen.row(span{bold, "== " + activity})), nil)
+		p.run = newRun(plan.Plan{}, time.Now())
+		p.run.activity = activity
+	})
+}
+
 // Event shows what has happened.
 func (p *Progress) Event(e plan.Event) {
 	p.locked(func() {

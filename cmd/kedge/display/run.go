@@ -15,6 +15,8 @@ type run struct {
 	busy        []*stepState            // in the order in which they started
 	done, total int
 	hostWidth   int
+	// activity names the work of a run that has no steps, unless that is reading the hosts.
+	activity string
 }
 
 type stepKey struct{ host, id string }
