@@ -50,8 +50,13 @@ linters:
           deny: [{pkg: kedge/, desc: not a layer below this one}]
         kedge:
           list-mode: lax
-          files: ["${base-path}/cmd/kedge/**", "!$test"]
-          allow: [kedge/cmd/kedge/, kedge/rehearsal, kedge/vagrant, kedge/lima, kedge/controller, kedge/plan, kedge/privatefile, kedge/remote, kedge/spec]
+          files: ["${base-path}/cmd/kedge/**", "${base-path}/cmd/internal/**", "!$test"]
+          allow: [kedge/cmd/kedge/, kedge/cmd/internal/, kedge/rehearsal, kedge/vagrant, kedge/lima, kedge/controller, kedge/plan, kedge/privatefile, kedge/remote, kedge/spec]
+          deny: [{pkg: kedge/, desc: not a layer below this one}]
+        provider:
+          list-mode: lax
+          files: ["${base-path}/cmd/terraform-provider-kedge/**", "!$test"]
+          allow: [kedge/cmd/kedge/display, kedge/cmd/internal/, kedge/controller, kedge/plan, kedge/privatefile, kedge/spec]
           deny: [{pkg: kedge/, desc: not a layer below this one}]
         lab:
           list-mode: lax

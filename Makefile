@@ -1,16 +1,23 @@
 export CGO_ENABLED := 0
 
 LAB := bin/kedge-lab
+TERRAFORM ?= bin/terraform-tools
 LINT := bin/golangci-lint
 LINT_VERSION := v2.15.0
 UNITS = $$(go list ./... | grep -v '^kedge/e2e$$')
 # The lab's state is no input that the test cache knows of.
 LAB_TESTS := go test ./e2e -count=1 -v -timeout 90m
 
-.PHONY: build lab demo test unit e2e hosts day2 recovery addons rehearsal crash matrix vm bench lint
+.PHONY: build install-provider lab demo test unit e2e hosts day2 recovery addons rehearsal terraform crash matrix vm bench lint
 
 build:
 	go build -o bin/ ./cmd/...
+
+# Both tools look in this folder, unless their CLI configuration has a provider_installation block.
+PLUGINS ?= $(HOME)/.terraform.d/plugins
+PROVIDER_VERSION ?= 0.1.0
+install-provider:
+	go build -ldflags=-s -o "$(PLUGINS)/kedge.local/kedge/kedge/$(PROVIDER_VERSION)/$$(go env GOOS)_$$(go env GOARCH)/terraform-provider-kedge_v$(PROVIDER_VERSION)" ./cmd/terraform-provider-kedge
 
 lab: build
 	$(LAB) setup
@@ -45,6 +52,16 @@ hosts day2 recovery addons rehearsal crash matrix: lab
 # Under software emulation, and so slow. It needs the programs that docs/lab.md lists.
 vm: lab
 	KEDGE_SUITE=vm $(LAB) vm $(LAB_TESTS) -timeout 6h
+
+# The tools, and the providers that the tests use beside kedge's, all from conda-forge.
+$(TERRAFORM):
+	micromamba create --quiet --yes --prefix $(abspath $@) --override-channels --channel conda-forge \
+		terraform=1.15 opentofu=1.11 terraform-provider-kubernetes=3 terraform-provider-helm=3
+	cp -al $@/plugins/registry.terraform.io $@/plugins/registry.opentofu.org
+
+terraform: lab $(TERRAFORM)
+	$(MAKE) install-provider PLUGINS=$(TERRAFORM)/plugins
+	KEDGE_SUITE=$@ KEDGE_TERRAFORM=$(abspath $(TERRAFORM)) $(LAB_TESTS)
 
 bench: lab
 	$(LAB_TESTS) -run '^$$' -bench . -benchtime 1x

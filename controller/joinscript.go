@@ -1,7 +1,9 @@
 package controller
 
 import (
+	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -67,4 +69,16 @@ func (s *session) invitation(ctx context.Context) (invitation playbooks.Invitati
 	}
 	admin, err := pki.ParseKubeconfig(files[0])
 	return playbooks.Invitation{Endpoint: strings.TrimPrefix(admin.Server, "https://"), CA: admin.CA, Cluster: facts.API}, facts, err
+}
+
+// OwnJoinScript makes a group's script from the file's own endpoint, CA and token. It connects to nothing.
+func OwnJoinScript(want spec.Cluster, group string) (playbooks.UserData, error) {
+	token, err := nodes.ParseToken(want.JoinToken.Reveal())
+	if err != nil || want.PKI.CA == nil || want.Endpoint == "" && !want.VirtualIP.IsValid() {
+		return playbooks.UserData{}, plan.Problem{
+			Name: "usage", Cause: "a script that is made without the cluster needs its address, its CA and a token", Remedy: "Set endpoint or virtualIP, pki.ca and joinToken.",
+		}
+	}
+	endpoint := cmp.Or(want.Endpoint, netip.AddrPortFrom(want.VirtualIP, kubeadm.DefaultPort).String())
+	return playbooks.JoinScript(want, group, playbooks.Invitation{Token: token, Endpoint: endpoint})
 }

@@ -14,6 +14,12 @@ import (
 	"kedge/spec"
 )
 
+// A client certificate cannot be revoked, so its life is short, and bounded.
+const (
+	DefaultTTL = 8 * time.Hour
+	LongestTTL = 365 * 24 * time.Hour
+)
+
 // Credential is a kubeconfig with one context, under the cluster's own name so that several can be merged.
 type Credential = pki.Kubeconfig
 

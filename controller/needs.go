@@ -110,6 +110,9 @@ func (s *session) observeHealth(ctx context.Context, have playbooks.Facts, needs
 			return err
 		})
 	}
+	if s.foreseeing { // only a gate comes of the answer, and no answer takes seconds
+		needs.Restarted = nil
+	}
 	for _, name := range needs.Restarted {
 		group.Go(func() error {
 			resolves := needs.DNS.Ask(ctx, s.Peer(name)) == nil

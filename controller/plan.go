@@ -25,13 +25,19 @@ func Plan(ctx context.Context, want spec.Cluster, opts Options) (Proposal, error
 	s := newSession(want, opts)
 	defer s.close()
 	proposal, _, err := s.propose(ctx, s.loadSources(ctx))
-	if err != nil || proposal.Empty() {
-		return proposal, err
+	if err == nil {
+		s.noteHolder(ctx, &proposal)
+	}
+	return proposal, err
+}
+
+func (s *session) noteHolder(ctx context.Context, proposal *Proposal) {
+	if proposal.Empty() {
+		return
 	}
 	if holder, _ := s.hosts[0].LeaseHolder(ctx); holder != nil {
 		proposal.Notes = append(proposal.Notes, describeHolder(*holder)+", so this plan may be out of date.")
 	}
-	return proposal, err
 }
 
 // Observe gives the facts on which a plan would be made.
@@ -55,7 +61,7 @@ func (s *session) propose(ctx context.Context, sources playbooks.Facts) (Proposa
 	if err != nil {
 		return proposal, facts, err
 	}
-	opts := playbooks.Options{Allow: s.opts.Allow, Limit: s.opts.Limit, Who: s.opts.Who}
+	opts := playbooks.Options{Allow: s.opts.Allow, Limit: s.opts.Limit, Who: s.opts.Who, Partial: s.opts.Partial}
 	if saved := s.opts.Saved; saved != nil {
 		opts = saved.adjust(opts)
 	}
@@ -77,6 +83,7 @@ func (s *session) propose(ctx context.Context, sources playbooks.Facts) (Proposa
 		if saved := s.opts.Saved; saved != nil {
 			proposal.Refusals = append(proposal.Refusals, saved.departures(proposal)...)
 		}
+		s.latest = facts
 		return proposal, facts, nil
 	}
 }

@@ -32,6 +32,8 @@ type Options struct {
 	Log    io.Writer       // commands and their output; may be nil
 	Wait   time.Duration   // how long an apply gives a host to boot
 	Who    string          // user@machine, for the lock and the record
+	// Partial is playbooks.Options.Partial, for a plan that is only shown.
+	Partial bool
 	// APIOptional takes any failure to read the API for its being down, for work that must go on in a broken cluster.
 	APIOptional bool
 	// Playbook takes the place of playbooks.Apply, for work that the cluster file does not describe.
@@ -53,8 +55,13 @@ type session struct {
 	vitals *playbooks.Vitals
 	// externalEtcd is known once the cluster has been observed.
 	externalEtcd bool
+	// foreseeing is set in a session whose plans are never run.
+	foreseeing bool
+	// latest is what the last plan was made on.
+	latest playbooks.Facts
 
 	mu      sync.Mutex
+	names   []string // as name was last given them
 	byName  map[string]*remote.Host
 	former  map[string]*remote.Host // nodes that the file no longer has
 	servers []string                // the control planes' names, those that already serve first
@@ -67,12 +74,20 @@ type session struct {
 }
 
 func newSession(want spec.Cluster, opts Options) *session {
+	keys := map[string]string{}
+	key := func(field, path string, secret spec.Secret) string {
+		if secret.Reveal() == "" {
+			return path
+		}
+		keys[field] = secret.Reveal()
+		return field
+	}
 	ssh := remote.Options{
-		User: want.SSH.User, Key: want.SSH.Key, Config: want.SSH.Config, KnownHosts: want.SSH.KnownHosts,
+		User: want.SSH.User, Key: key("ssh.key", want.SSH.Key, want.SSH.KeySecret), Keys: keys, Config: want.SSH.Config, KnownHosts: want.SSH.KnownHosts,
 		HostKeyPolicy: want.SSH.HostKeyPolicy, SudoPassword: want.SSH.SudoPassword.Reveal(), Prompt: opts.Prompt, Log: opts.Log,
 	}
 	if jump := want.SSH.Jump; jump != nil {
-		ssh.Jump = &remote.Target{Destination: jump.SSH, Key: jump.Key, HostKey: jump.HostKey}
+		ssh.Jump = &remote.Target{Destination: jump.SSH, Key: key("ssh.jump.key", jump.Key, jump.KeySecret), HostKey: jump.HostKey}
 	}
 	return sessionOn(remote.NewPool(ssh), want, opts)
 }
@@ -111,7 +126,7 @@ func (s *session) refusal(host int) error {
 func (s *session) name(names []string, serves func(int) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.byName, s.servers, s.admin = map[string]*remote.Host{}, nil, nil
+	s.names, s.byName, s.servers, s.admin = names, map[string]*remote.Host{}, nil, nil
 	var later []string
 	for i, name := range names {
 		s.byName[name] = s.hosts[i]

@@ -25,8 +25,8 @@ type Tunnel struct {
 	s *session
 }
 
-// OpenTunnel finds an API server, and gives an administrator's kubeconfig for a tunnel that listens at the address.
-func OpenTunnel(ctx context.Context, want spec.Cluster, opts Options, address string) (*Tunnel, []byte, error) {
+// OpenTunnel finds an API server, and gives an administrator's credential for a tunnel that listens at the address.
+func OpenTunnel(ctx context.Context, want spec.Cluster, opts Options, address string) (*Tunnel, Credential, error) {
 	t := &Tunnel{newSession(want, opts)}
 	names := make([]string, len(want.ControlPlane.Hosts))
 	for i := range names {
@@ -36,7 +36,7 @@ func OpenTunnel(ctx context.Context, want spec.Cluster, opts Options, address st
 	kubeconfig, err := t.kubeconfig(ctx, address)
 	if err != nil {
 		t.Close()
-		return nil, nil, err
+		return nil, Credential{}, err
 	}
 	return t, kubeconfig, nil
 }
@@ -44,21 +44,21 @@ func OpenTunnel(ctx context.Context, want spec.Cluster, opts Options, address st
 // Close ends every connection.
 func (t *Tunnel) Close() { t.s.close() }
 
-func (t *Tunnel) kubeconfig(ctx context.Context, address string) ([]byte, error) {
+func (t *Tunnel) kubeconfig(ctx context.Context, address string) (Credential, error) {
 	name, err := t.choose(ctx)
 	if err != nil {
-		return nil, err
+		return Credential{}, err
 	}
 	data, err := t.s.Peer(name).ReadFile(ctx, kubeadm.AdminConf)
 	if err != nil {
-		return nil, err
+		return Credential{}, err
 	}
 	admin, err := adminOf(t.s.want, data)
 	if err != nil {
-		return nil, err
+		return Credential{}, err
 	}
 	admin.Server, admin.ServerName = "https://"+address, kube.ServerName
-	return admin.Bytes()
+	return admin, nil
 }
 
 // Serve carries the listener's connections until ctx ends. It tells, never concurrently,

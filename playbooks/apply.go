@@ -115,7 +115,7 @@ func addonsAfter(c *comparison) []plan.Stage {
 
 func label(c *comparison) []plan.Stage {
 	return []plan.Stage{c.each("Label nodes", apiWindow, c.scope(), func(n *node) []plan.Step {
-		steps := nodes.Label(n.name, n.Labels, n.Taints, n.api)
+		steps := nodes.Label(n.name, n.Node, n.api)
 		if slices.ContainsFunc(steps, disrupts) { // a NoExecute taint costs what a drain does
 			c.drained = append(c.drained, n)
 		}

@@ -85,6 +85,9 @@ func (h Host) Joined() bool {
 	return (h.Kubelet.Joined || h.Kubeadm.IsControlPlane()) && !h.Markers[kubeadm.InitMarker] && !h.Markers[kubeadm.JoinMarker]
 }
 
+// Restarting reports whether a restart was begun on the host, and has not passed its gate.
+func (h Host) Restarting() bool { return h.Markers[kubelet.TurnMarker] }
+
 // Serves reports whether the host is one of a cluster's control planes.
 func (h Host) Serves() bool { return h.Joined() && h.Kubeadm.IsControlPlane() }
 
@@ -166,6 +169,8 @@ type Options struct {
 	// Hops fixes the patch of each minor on the way, as a saved plan does.
 	Hops []spec.Version
 	Who  string
+	// Partial says that the file lacks workers whose addresses are not known yet. No worker is then taken to have left it.
+	Partial bool
 }
 
 // Result is a plan and what it was made on.

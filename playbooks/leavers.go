@@ -60,6 +60,7 @@ func (c *comparison) findLeavers() []*leaver {
 		_, managed := c.api.Nodes.Record.Nodes[name]
 		switch {
 		case !managed && !c.removesUnlisted(name):
+		case c.opts.Partial && !c.api.Nodes.Nodes[name].IsControlPlane():
 		case len(c.opts.Limit) > 0 && !slices.Contains(c.opts.Limit, name):
 			c.note("%s is no longer in the file, and is left for a run without --limit.", name)
 		default:

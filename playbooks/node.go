@@ -84,7 +84,7 @@ func newNodes(want spec.Cluster, have Facts) []*node {
 		n.api, n.registered = api.Nodes[n.name]
 		n.server, n.etcd = host.Kubeadm.Pods[kubeadm.APIServer].Version, host.Kubeadm.Pods[kubeadm.Etcd].Version
 		n.kubelet, n.installed = n.api.Kubelet, host.Packages.Version("kubelet")
-		n.open, n.held, n.hooksDue = host.Markers[kubelet.TurnMarker], n.api.Drained, host.Markers[nodes.HooksMarker]
+		n.open, n.held, n.hooksDue = host.Restarting(), n.api.Drained, host.Markers[nodes.HooksMarker]
 		n.podsStale, n.kubeletStale = host.Markers[controlplane.ConfigMarker], host.Markers[kubelet.ConfigMarker]
 		n.applyDue, n.proxyStale = host.Markers[applyMarker], host.Markers[settings.ProxyMarker]
 		// kubeadm replaces the scheduler last, and a power loss can stop it short of that.

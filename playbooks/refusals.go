@@ -86,6 +86,8 @@ func (c *comparison) checkMembership(n *node) {
 	switch {
 	case n.Markers[reset.Marker]:
 		c.refuse("half-reset", n.name, "Finish that first: take it out of the file and apply, or run `kedge reset` again.", "the host's removal or reset was interrupted")
+	case !c.exists && c.blocked(): // the control plane that could not be observed may have its cluster
+		return
 	case !c.exists && n.Joined():
 		c.refuse("foreign-host", n.name, wipe, "the host is a node of a cluster whose control planes are not under controlPlane in this file")
 	case !ours && (n.Joined() || c.exists && n.Kubeadm.CA.Key != ""):

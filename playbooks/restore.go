@@ -280,12 +280,12 @@ func (r *restoration) bringBack(n *node) (steps []plan.Step) {
 	case r.recordOf(n).Rejoins:
 		steps = append([]plan.Step{{
 			ID: "join", Reason: "join the cluster", Do: nodes.Join{Node: r.registration(n), From: r.first().name},
-		}}, nodes.Label(n.name, n.Labels, n.Taints, nodes.Node{})...)
+		}}, nodes.Label(n.name, n.Node, nodes.Node{})...)
 	case n.IsControlPlane() && (!known || archived.Absent):
 		steps = append([]plan.Step{{
 			ID: "restore/mark", Reason: "mark the Node as a control plane",
 			Do: plan.Sequence{plan.Await{Gate: heard}, nodes.MarkControlPlane(r.registration(n))},
-		}}, nodes.Label(n.name, n.Labels, n.Taints, nodes.Node{})...)
+		}}, nodes.Label(n.name, n.Node, nodes.Node{})...)
 	}
 	// Only kedge's own network is known to make a node Ready.
 	reporting := nodes.Reporting{Name: n.name, Ready: len(r.network) > 0}

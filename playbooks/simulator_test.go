@@ -318,7 +318,8 @@ func (b beat) doPrivate(action plan.Action) {
 	case "nodes.marks":
 		b.editNode(b.name, func(n *nodes.Node) {
 			n.Labels, n.Taints = field[map[string]string](action, "Labels"), field[[]spec.Taint](action, "Taints")
-			n.Owned = nodes.Owned{Labels: slices.Sorted(maps.Keys(n.Labels))}
+			n.Annotations = field[map[string]string](action, "Annotations")
+			n.Owned = nodes.Owned{Labels: slices.Sorted(maps.Keys(n.Labels)), Annotations: slices.Sorted(maps.Keys(n.Annotations))}
 			for _, taint := range n.Taints {
 				n.Owned.Taints = append(n.Owned.Taints, taint.Key+":"+taint.Effect)
 			}

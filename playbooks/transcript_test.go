@@ -1,6 +1,7 @@
 package playbooks_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -103,7 +104,7 @@ func (s *script) play(line string) (output string) {
 		s.playbook = map[string]playbooks.Playbook{"reboot": playbooks.Reboot(value == "--if-required"), "reset": playbooks.Reset, "certs": certsCommand(value)}[target]
 	case "status", "vitals", "offline":
 		return s.examine(verb, target, value)
-	case "plan", "refusals", "apply":
+	case "plan", "refusals", "apply", "disruptions":
 		return s.command(verb, strings.Fields(rest))
 	default:
 		s.t.Fatalf("unknown command %q", line)
@@ -166,11 +167,14 @@ func (s *script) command(verb string, args []string) string {
 	flags := flag.NewFlagSet(verb, flag.PanicOnError)
 	flags.Func("allow", "", func(value string) error { opts.Allow = append(opts.Allow, value); return nil })
 	flags.Func("limit", "", func(value string) error { opts.Limit = append(opts.Limit, value); return nil })
+	flags.BoolVar(&opts.Partial, "partial", false, "")
 	diffs, inside, after := flags.Bool("diff", false, ""), flags.String("kill-in", "", ""), flags.String("kill-after", "", "")
 	check(flags.Parse(args))
 
 	result := s.plan(opts)
 	switch {
+	case verb == "disruptions":
+		return cmp.Or(strings.Join(playbooks.Disruptions(result.Plan, s.facts()), "\n"), "none") + "\n"
 	case verb == "plan":
 		return render(result, *diffs)
 	case len(result.Refusals) > 0 && verb == "refusals":

@@ -15,6 +15,7 @@ const passphraseTries = 3
 // keyring reads each key file once, and asks for each passphrase once.
 type keyring struct {
 	user  *terminal
+	given map[string]string // Options.Keys
 	files memo[string, *keyFile]
 }
 
@@ -29,6 +30,10 @@ type keyFile struct {
 
 func (k *keyring) read(path string) (*keyFile, error) {
 	return k.files.get(path, func() (*keyFile, error) {
+		if content, given := k.given[path]; given {
+			file := new(keyFile)
+			return file, k.parse(file, path, []byte(content))
+		}
 		content, err := os.ReadFile(path)
 		file := &keyFile{public: readPublicKey(path+".pub", path)}
 		if err == nil {

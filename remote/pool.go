@@ -23,8 +23,9 @@ type Options struct {
 	HostKeyPolicy string // "strict", "accept-new", or empty for what ssh_config says
 	SudoPassword  string
 	Jump          *Target
-	Prompt        Prompter  // nil when there is no terminal
-	Log           io.Writer // commands and their output
+	Keys          map[string]string // private keys that are in no file, by the name that stands for them as a Key
+	Prompt        Prompter          // nil when there is no terminal
+	Log           io.Writer         // commands and their output
 }
 
 // Prompter asks the user. A Pool asks one question at a time.
@@ -66,7 +67,7 @@ func NewPool(options Options) *Pool {
 		log:          log,
 		user:         user,
 		trust:        &trust{user: user, log: log, accepted: map[string]ssh.PublicKey{}},
-		keys:         &keyring{user: user},
+		keys:         &keyring{user: user, given: options.Keys},
 		proxied:      make(slots, maxHandshakes),
 		proxyRetries: make(slots, 1),
 	}

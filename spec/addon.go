@@ -9,12 +9,14 @@ import (
 	"strings"
 )
 
-// Addon is a set of objects to keep in the cluster. With no manifest, content or chart, it is only its patches.
+// Addon is a set of objects to keep in the cluster. With no manifest, content, chart or secrets, it is only its patches.
 type Addon struct {
 	Name     string `json:"name"`
 	Manifest string `json:"manifest,omitempty"` // an absolute path or an HTTPS URL; Load does not read it
 	SHA256   string `json:"sha256,omitempty"`
 	Content  string `json:"content,omitempty"`
+
+	Secrets []SecretObject `json:"secrets,omitempty"`
 
 	Chart       string   `json:"chart,omitempty"` // an absolute path, an OCI or HTTPS URL, or a name in Repository
 	Repository  string   `json:"repository,omitempty"`
@@ -24,6 +26,8 @@ type Addon struct {
 	Namespace   string   `json:"namespace,omitempty"` // after Load, never empty for a chart
 	Values      Tree     `json:"values,omitempty"`
 	ValuesFiles []string `json:"valuesFiles,omitempty"` // absolute paths; Load does not read them
+
+	SecretValues map[string]Secret `json:"secretValues,omitempty"` // by ValuePath
 
 	Replace []Replacement `json:"replace,omitempty"`
 	Patches []Patch       `json:"patches,omitempty"`
@@ -36,7 +40,7 @@ type Addon struct {
 }
 
 // OnlyPatches reports whether the addon changes objects that something else made.
-func (a Addon) OnlyPatches() bool { return a.Manifest+a.Content+a.Chart == "" }
+func (a Addon) OnlyPatches() bool { return a.Manifest+a.Content+a.Chart == "" && len(a.Secrets) == 0 }
 
 // Replacement puts one literal text in place of another.
 type Replacement struct {
@@ -96,6 +100,9 @@ func (r *reader) addons(v *value, addons []Addon) {
 		at, addon := v.item(i), &addons[i]
 		r.dnsLabel(at.at("name"), addon.Name)
 		r.unique(names, at.at("name"), "addon name", addon.Name)
+		if addon.Name == JoinTokenAddon {
+			r.refuse(at.at("name"), "kedge keeps joinToken under this name", "choose another")
+		}
 		r.addonSource(at, addon)
 		addon.SHA256 = strings.ToLower(addon.SHA256)
 		if at.at("sha256").isGiven() && !sha256Pattern.MatchString(addon.SHA256) {
@@ -107,7 +114,7 @@ func (r *reader) addons(v *value, addons []Addon) {
 			}
 		}
 		for j, patch := range addon.Patches {
-			r.objectPatch(at.at("patches").item(j), patch, len(given(at, "manifest", "content", "chart")) == 0)
+			r.objectPatch(at.at("patches").item(j), patch, len(given(at, "manifest", "content", "chart", "secrets")) == 0)
 		}
 		addon.Wait, addon.When = cmp.Or(addon.Wait, new(true)), cmp.Or(addon.When, "after")
 	}
@@ -125,9 +132,9 @@ func (r *reader) refuseGiven(v *value, cause, remedy string, keys ...string) {
 }
 
 func (r *reader) addonSource(v *value, addon *Addon) {
-	sources := given(v, "manifest", "content", "chart")
+	sources := given(v, "manifest", "content", "chart", "secrets")
 	if !slices.Contains(sources, "chart") {
-		r.refuseGiven(v, "this key is for a chart, and the addon has none", "remove it", "repository", "version", "username", "password", "namespace", "values", "valuesFiles")
+		r.refuseGiven(v, "this key is for a chart, and the addon has none", "remove it", "repository", "version", "username", "password", "namespace", "values", "valuesFiles", "secretValues")
 	}
 	addon.ManifestAsWritten, addon.ChartAsWritten = addon.Manifest, addon.Chart
 	switch {
@@ -137,10 +144,13 @@ func (r *reader) addonSource(v *value, addon *Addon) {
 		r.refuseGiven(v, "the addon is only patches, so it has no source for this", "remove it", "sha256", "replace")
 	case len(sources) == 0:
 		if !slices.ContainsFunc(v.children, func(child *value) bool { return child.faulty }) {
-			r.refuse(v.at("manifest"), "the addon has no manifest, content, chart or patches", "add one of them")
+			r.refuse(v.at("manifest"), "the addon has no manifest, content, chart, secrets or patches", "add one of them")
 		}
 	case sources[0] == "chart":
 		r.chart(v, addon)
+	case sources[0] == "secrets":
+		r.refuseGiven(v, "the addon is only Secrets, so it has no text for this", "remove it", "sha256", "replace", "patches")
+		r.secretObjects(v.at("secrets"), addon.Secrets)
 	case sources[0] == "content":
 		if strings.TrimSpace(addon.Content) == "" {
 			r.refuse(v.at("content"), "the addon is empty", "write its objects here, after `content: |`")
@@ -163,6 +173,7 @@ func (r *reader) existingPath(v *value) string {
 func (r *reader) chart(v *value, addon *Addon) {
 	chart, inRepository := v.at("chart"), v.at("repository").isGiven()
 	switch {
+	case !chart.isSound():
 	case inRepository:
 		r.webURL(v.at("repository"), addon.Repository, "https")
 		if addon.Chart == "" || strings.Contains(addon.Chart, "/") {
@@ -178,6 +189,7 @@ func (r *reader) chart(v *value, addon *Addon) {
 		r.refuseGiven(v, "a local chart needs no login", "remove it", "username", "password")
 	}
 	switch version := v.at("version"); {
+	case !inRepository && !chart.isSound():
 	case !inRepository && !strings.HasPrefix(addon.Chart, "oci://"):
 		r.refuseGiven(v, "this chart is one folder or archive, which has its own version", "remove it", "version")
 	case !exactVersion.MatchString(addon.Version):
@@ -189,6 +201,7 @@ func (r *reader) chart(v *value, addon *Addon) {
 	addon.Namespace = cmp.Or(addon.Namespace, "default")
 	r.dnsLabel(v.at("namespace"), addon.Namespace)
 	r.login(v, addon.Username, &addon.Password)
+	r.secretValues(v.at("secretValues"), addon.SecretValues)
 	for i := range addon.ValuesFiles {
 		addon.ValuesFiles[i] = r.existingPath(v.at("valuesFiles").item(i))
 	}

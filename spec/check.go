@@ -15,6 +15,7 @@ import (
 // cluster runs every check. Each takes a part of the cluster and the value that it came from,
 // refuses what the types cannot, reads the files named there, and fills in defaults.
 func (r *reader) cluster(v *value, c *Cluster) {
+	r.baseDir(v.at("baseDir"), &c.BaseDir)
 	r.dnsLabel(v.at("name"), c.Name)
 	r.ssh(v.at("ssh"), &c.SSH)
 	r.settings(v, &c.Settings)
@@ -31,29 +32,29 @@ func (r *reader) cluster(v *value, c *Cluster) {
 	}
 	r.addons(v.at("addons"), c.Addons)
 	r.users(v.at("users"), c.Users)
+	r.joinToken(v.at("joinToken"), &c.JoinToken)
 	if c.PKI.CA != nil {
 		r.authority(v.at("pki", "ca"), c.PKI.CA)
 	}
 }
 
-// alternatives are the structs that take exactly one of two keys.
+// alternatives are the structs that take exactly one of some keys.
 var alternatives = map[reflect.Type][]string{
-	reflect.TypeFor[Secret](): {"env", "file"},
+	reflect.TypeFor[Secret](): {"env", "file", "secret"},
 	reflect.TypeFor[File]():   {"content", "source"},
 	reflect.TypeFor[Hook]():   {"run", "local"},
 }
 
 // exactlyOne reports whether v, which gave part, has one of its alternatives.
 func (r *reader) exactlyOne(v *value, part any) bool {
-	pair := alternatives[reflect.TypeOf(part)]
-	first, second := v.at(pair[0]), v.at(pair[1])
-	switch {
-	case v.kind == scalar || first.isGiven() != second.isGiven():
+	keys := alternatives[reflect.TypeOf(part)]
+	switch written := given(v, slices.Clone(keys)...); {
+	case v.kind == scalar || len(written) == 1:
 		return true
-	case first.isGiven():
-		r.refuse(second, pair[0]+" is given too", "keep one of the two")
+	case len(written) > 1:
+		r.refuse(v.at(written[1]), written[0]+" is given too", "keep one of the two")
 	case !slices.ContainsFunc(v.children, func(child *value) bool { return child.faulty }):
-		r.refuse(first, "neither "+pair[0]+" nor "+pair[1]+" is given", "add one of them")
+		r.refuse(v.at(keys[0]), "neither "+strings.Join(keys, " nor ")+" is given", "add one of them")
 	}
 	return false
 }
@@ -66,7 +67,11 @@ func (r *reader) unique(taken claims, v *value, what, id string) {
 		return
 	}
 	if first, ok := taken[id]; ok {
-		r.refuse(v, fmt.Sprintf("the %s %s is already given at %s (line %d)", what, quote(id), first.field(), first.line), "remove or change one of the two")
+		place := first.field()
+		if first.line > 0 {
+			place += fmt.Sprintf(" (line %d)", first.line)
+		}
+		r.refuse(v, fmt.Sprintf("the %s %s is already given at %s", what, quote(id), place), "remove or change one of the two")
 		return
 	}
 	taken[id] = v

@@ -54,6 +54,7 @@ func (r *reader) group(v *value, g *Group, seen *inventory) {
 		r.host(v.at("hosts").item(i), host, seen)
 	}
 	r.labels(v.at("labels"))
+	r.annotations(v.at("annotations"))
 	taints := claims{}
 	for i, taint := range g.Taints {
 		at := v.at("taints").item(i)
@@ -136,15 +137,36 @@ func (r *reader) ssh(v *value, s *SSH) {
 	if strings.HasPrefix(s.User, "-") || strings.ContainsAny(s.User, " :") || hasControl(s.User) {
 		r.refuse(v.at("user"), "this is not a user name", "give the name that you log in with")
 	}
-	s.Key, s.Config, s.KnownHosts = r.localPath(v.at("key")), r.localPath(v.at("config")), r.localPath(v.at("knownHosts"))
+	s.Key = r.sshKey(v.at("key"), &s.KeySecret)
+	s.Config, s.KnownHosts = r.localPath(v.at("config")), r.localPath(v.at("knownHosts"))
 	if s.Jump != nil {
 		r.destination(v.at("jump", "ssh"), s.Jump.SSH)
 		r.hostKey(v.at("jump", "hostKey"), s.Jump.HostKey)
-		if s.Jump.Key != "" {
-			s.Jump.Key = r.localPath(v.at("jump", "key"))
+		if v.at("jump").kind == mapping {
+			s.Jump.Key = r.sshKey(v.at("jump", "key"), &s.Jump.KeySecret)
 		}
 	}
 	r.password(v.at("sudoPassword"), &s.SudoPassword)
+}
+
+// sshKey gives the key's path, unless it is a secret.
+func (r *reader) sshKey(v *value, secret *Secret) string {
+	if !r.secretInstead(v, secret) {
+		return r.localPath(v)
+	}
+	if _, err := ssh.ParsePrivateKey([]byte(secret.Reveal())); err != nil && secret.value != nil {
+		r.refuse(v, "this is not a private key in OpenSSH or PEM form, with no passphrase", "give such a key; one with a passphrase goes in the agent")
+	}
+	return ""
+}
+
+func (r *reader) annotations(v *value) {
+	for _, annotation := range v.children {
+		r.valid(annotation, annotation.name, "annotation key", validation.IsQualifiedName(strings.ToLower(annotation.name)), keyRemedy)
+		if strings.HasPrefix(annotation.name, "kedge/") {
+			r.refuse(annotation, "annotations that start with kedge/ are kedge's own", "choose another key")
+		}
+	}
 }
 
 const (

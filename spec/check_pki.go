@@ -2,8 +2,10 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/util/cert"
@@ -12,7 +14,9 @@ import (
 func (r *reader) authority(v *value, ca *CA) {
 	r.secret(v.at("key"), &ca.Key)
 	var ok bool
-	if ca.Cert, ca.CertPEM, ok = r.localFile(v.at("cert")); !ok {
+	if strings.Contains(ca.Cert, "-----BEGIN ") {
+		ca.Cert, ca.CertPEM = "", []byte(ca.Cert)
+	} else if ca.Cert, ca.CertPEM, ok = r.localFile(v.at("cert")); !ok {
 		return
 	}
 	chain, err := cert.ParseCertsPEM(ca.CertPEM)
@@ -34,7 +38,7 @@ func (r *reader) authority(v *value, ca *CA) {
 	}
 	if key := ca.Key.Reveal(); key != "" {
 		if _, err := tls.X509KeyPair(ca.CertPEM, []byte(key)); err != nil {
-			r.refuse(v.at("key"), "this is not the certificate's private key, in PEM form and with no passphrase", "give the key that belongs to "+ca.Cert)
+			r.refuse(v.at("key"), "this is not the certificate's private key, in PEM form and with no passphrase", "give the key that belongs to "+cmp.Or(ca.Cert, "pki.ca.cert"))
 		}
 	}
 }

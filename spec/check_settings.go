@@ -104,11 +104,17 @@ func (r *reader) hostFile(v *value, f *File) {
 			f.Source, f.Content = source, string(data)
 		}
 	}
-	switch secret := holdsKeys.MatchString(f.Content); {
+	if r.secretInstead(v.at("content"), &f.Secret) {
+		f.Content = f.Secret.Reveal()
+	}
+	keys := holdsKeys.MatchString(f.Content)
+	switch secret := keys || v.at("content").kind == mapping; {
 	case !v.at("mode").isGiven() && secret:
 		f.Mode = 0o600
 	case !v.at("mode").isGiven():
 		f.Mode = 0o644
+	case secret && !keys && f.Mode&0o004 != 0:
+		r.refuse(v.at("mode"), "the file holds a secret, and every user of the host could read it", "leave the mode out, or write 0600")
 	case secret && f.Mode&0o004 != 0:
 		r.refuse(v.at("mode"), "the file holds the keys for encryption at rest, and every user of the host could read it", "leave the mode out, or write 0600")
 	}

@@ -12,6 +12,7 @@ type Cluster struct {
 	APIVersion   string              `json:"apiVersion,omitempty" choices:"kedge/v1"`
 	Name         string              `json:"name"`
 	Kubernetes   Version             `json:"kubernetes"`
+	BaseDir      string              `json:"baseDir,omitempty"`  // after Load, empty or absolute
 	Endpoint     string              `json:"endpoint,omitempty"` // after Load, empty or host:port
 	VirtualIP    netip.Addr          `json:"virtualIP,omitzero"`
 	SSH          SSH                 `json:"ssh,omitzero"`
@@ -24,6 +25,7 @@ type Cluster struct {
 	HTTPProxy    HTTPProxy           `json:"httpProxy,omitzero"`
 	Containerd   Containerd          `json:"containerd,omitzero"`
 	PKI          PKI                 `json:"pki,omitzero"`
+	JoinToken    Secret              `json:"joinToken,omitzero"`
 	Kubeadm      Kubeadm             `json:"kubeadm,omitzero"`
 	Addons       []Addon             `json:"addons,omitempty"`
 	Users        []User              `json:"users,omitempty"`
@@ -35,7 +37,8 @@ type Object = map[string]any
 // SSH says how to reach hosts. What it leaves out comes from the user's ssh_config.
 type SSH struct {
 	User          string `json:"user,omitempty"`
-	Key           string `json:"key,omitempty"`
+	Key           string `json:"key,omitempty" or:"secret"`
+	KeySecret     Secret `json:"-"`
 	Jump          *Jump  `json:"jump,omitempty"`
 	Config        string `json:"config,omitempty"`
 	KnownHosts    string `json:"knownHosts,omitempty"`
@@ -45,9 +48,10 @@ type SSH struct {
 
 // Jump is a bastion. In the file it may be just the ssh string.
 type Jump struct {
-	SSH     string `json:"ssh"`
-	Key     string `json:"key,omitempty"`
-	HostKey string `json:"hostKey,omitempty"`
+	SSH       string `json:"ssh"`
+	Key       string `json:"key,omitempty" or:"secret"`
+	KeySecret Secret `json:"-"`
+	HostKey   string `json:"hostKey,omitempty"`
 }
 
 // Host is one machine. In the file it may be just the ssh string.
@@ -61,8 +65,9 @@ type Host struct {
 
 // Group is hosts that share settings.
 type Group struct {
-	Hosts  []Host            `json:"hosts"`
-	Labels map[string]string `json:"labels,omitempty"`
+	Hosts       []Host            `json:"hosts"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
 	// Taints is nil when the file leaves it out, and empty for `taints: []`.
 	Taints []Taint `json:"taints,omitzero"`
 	Settings
@@ -116,7 +121,8 @@ type OS struct {
 // File is a file to keep on a host.
 type File struct {
 	Path    string      `json:"path"`
-	Content string      `json:"content,omitempty"` // after Load, also what Source holds
+	Content string      `json:"content,omitempty" or:"secret"` // after Load, also what Source or Secret holds
+	Secret  Secret      `json:"-"`
 	Source  string      `json:"source,omitempty"`
 	Mode    fs.FileMode `json:"mode,omitempty"` // after Load, 0644 unless given
 	Restart []string    `json:"restart,omitempty"`
@@ -178,7 +184,7 @@ type PKI struct {
 
 // CA is a certificate authority.
 type CA struct {
-	Cert    string `json:"cert"`
+	Cert    string `json:"cert"` // after Load, empty if the file has the certificate itself
 	Key     Secret `json:"key"`
 	CertPEM []byte `json:"-"`
 }

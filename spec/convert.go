@@ -13,6 +13,10 @@ func (r *reader) convert(v *value, t reflect.Type) any {
 	if v.faulty {
 		return nil
 	}
+	if losesSpelling(v, t) {
+		r.refuse(v, "this arrived as the number "+v.text+", which may not be what was written", `put it in quotes, as in "1.32.3" or "0644"`)
+		return nil
+	}
 	if form, ok := scalarFormOf(t); ok {
 		return r.convertScalar(v, form)
 	}
@@ -84,7 +88,7 @@ func (r *reader) convertStruct(v *value, t reflect.Type) any {
 	if v.kind != mapping {
 		name, remedy := "a mapping", keysRemedy(t, keys)
 		if t == reflect.TypeFor[Secret]() {
-			name, remedy = "a reference to a secret", "keep the secret out of this file: write {env: NAME} or {file: PATH}"
+			name, remedy = "a reference to a secret", "keep the secret out of this file: write {env: NAME}, {file: PATH} or {secret: NAME}"
 		}
 		r.expect(v, mapping, name, remedy)
 		return nil
@@ -94,6 +98,8 @@ func (r *reader) convertStruct(v *value, t reflect.Type) any {
 		i := slices.IndexFunc(keys, func(k key) bool { return k.name == child.name })
 		if i < 0 {
 			r.refuseKey(child, t)
+		} else if keys[i].orSecret && child.kind == mapping {
+			r.convert(child, reflect.TypeFor[Secret]())
 		} else if child.kind != absent {
 			object[child.name] = r.convert(child, keys[i].typ)
 			r.choice(child, child.text, keys[i].choices)

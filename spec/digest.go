@@ -21,6 +21,7 @@ func (c Cluster) Digest() string {
 		wanted.CA = c.PKI.CA.CertPEM
 	}
 	c.APIVersion, c.SSH, c.PKI, c.Repository.Key, c.Kubeadm.Patches = "", SSH{}, PKI{}, "", ""
+	c.BaseDir, c.JoinToken = "", Secret{}
 	c.HTTPProxy.Password, c.Registries = Secret{}, maps.Clone(c.Registries)
 	for name, registry := range c.Registries {
 		registry.Password = Secret{}
@@ -34,6 +35,7 @@ func (c Cluster) Digest() string {
 	}
 	c.Addons = slices.Clone(c.Addons)
 	for i, addon := range c.Addons {
+		c.Addons[i] = addon.withoutSources()
 		c.Addons[i].Manifest = cmp.Or(addon.ManifestAsWritten, addon.Manifest)
 		// What the values files hold is in the digest of the loaded addon.
 		c.Addons[i].Chart, c.Addons[i].Password, c.Addons[i].ValuesFiles = cmp.Or(addon.ChartAsWritten, addon.Chart), Secret{}, nil

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -37,6 +38,15 @@ func (r *reader) localPath(v *value) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(r.dir, path)
+}
+
+// baseDir moves the start of all other paths.
+func (r *reader) baseDir(v *value, dir *string) {
+	if v.kind != scalar {
+		return
+	}
+	*dir = r.existingPath(v)
+	r.dir = cmp.Or(*dir, r.dir)
 }
 
 // localFile reads the file that v names. It reports false if there is none to use.

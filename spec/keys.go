@@ -12,6 +12,8 @@ type key struct {
 	typ      reflect.Type
 	required bool
 	choices  []string
+	// orSecret lets a reference to a secret stand in the place of text. The field stays empty then; see secretInstead.
+	orSecret bool
 }
 
 // keysOf lists the keys that a struct takes, those of embedded structs included.
@@ -19,7 +21,7 @@ func keysOf(t reflect.Type) []key {
 	var keys []key
 	for field := range t.Fields() {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-		k := key{name: name, id: t.String() + "." + name, typ: field.Type, required: options == "" && isOurs(t)}
+		k := key{name: name, id: t.String() + "." + name, typ: field.Type, required: options == "" && isOurs(t), orSecret: field.Tag.Get("or") == "secret"}
 		if k.typ.Kind() == reflect.Pointer {
 			k.typ = k.typ.Elem()
 		}
@@ -58,14 +60,11 @@ func namesOf(keys []key) []string {
 // refusal says why a key that users have reason to write is not taken.
 type refusal struct{ cause, remedy string }
 
-func notYet(remedy string) refusal { return refusal{"this is not supported yet", remedy} }
-
 func ownedBy(field string) refusal {
 	return refusal{"the cluster file has its own key for this", "remove it here and use " + field}
 }
 
 var refusedKeys = map[string]refusal{
-	"spec.Secret.secret": notYet("use {env: NAME} or {file: PATH}"),
 
 	"v1beta4.ClusterConfiguration.kubernetesVersion":    ownedBy("the top-level kubernetes"),
 	"v1beta4.ClusterConfiguration.clusterName":          ownedBy("the top-level name"),

@@ -41,31 +41,49 @@ type reader struct {
 	findings   Errors
 	namedBytes int
 	keys       map[reflect.Type][]key
+	// named is zero for a file, whose {secret: NAME} come from the environment.
+	named namedSecrets
+	// unknown has the fields that were postponed.
+	unknown []string
 }
 
-// read goes from text to a tree of values, from that to the types, and then checks what the types cannot say.
 func (r *reader) read(data []byte) (Cluster, error) {
-	var cluster Cluster
 	if len(data) > maxFileMiB<<20 {
 		r.refuse(&value{}, fmt.Sprintf("the file is larger than %d MiB", maxFileMiB), "move long text into files of its own, named by manifest or source")
-	} else if top := r.parse(data); top != nil {
+		return Cluster{}, r.failure()
+	}
+	return r.decode(r.parse(data))
+}
+
+// decode goes from a tree of values, if there is one, to the types, and then checks what the types cannot say.
+func (r *reader) decode(top *value) (Cluster, error) {
+	var cluster Cluster
+	if top != nil {
 		plain, err := json.Marshal(r.convert(top, reflect.TypeFor[Cluster]()))
 		if err == nil {
 			err = json.Unmarshal(plain, &cluster)
 		}
 		if err != nil {
-			return Cluster{}, fmt.Errorf("decode %s: %w", r.file, err)
+			return Cluster{}, fmt.Errorf("decode %s: %w", cmp.Or(r.file, "the cluster"), err)
 		}
 		r.cluster(top, &cluster)
 	}
+	if err := r.failure(); err != nil {
+		return Cluster{}, err
+	}
+	return cluster, nil
+}
+
+// failure is the findings, or nil.
+func (r *reader) failure() error {
 	if len(r.findings) == 0 {
-		return cluster, nil
+		return nil
 	}
 	slices.SortStableFunc(r.findings, func(a, b Error) int { return cmp.Compare(a.Line, b.Line) })
 	if r.isFull() {
 		r.findings = append(r.findings, Error{File: r.file, Cause: fmt.Sprintf("stopped after %d findings", maxFindings), Remedy: "mend these and run again"})
 	}
-	return Cluster{}, r.findings
+	return r.findings
 }
 
 // refuse records a finding, unless an earlier one covers the value.

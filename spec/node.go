@@ -22,6 +22,8 @@ type Node struct {
 	Field  string // such as workers[0].hosts[2]
 	Group  string
 	Taints []Taint
+
+	Annotations map[string]string
 }
 
 // IsControlPlane reports whether the node runs etcd and the API.
@@ -63,7 +65,7 @@ func (g Group) nodes(name, field string, top Settings) []Node {
 	nodes := make([]Node, len(g.Hosts))
 	for i, host := range g.Hosts {
 		host.Labels = mergeMaps(g.Labels, host.Labels)
-		nodes[i] = Node{Host: host, Settings: settings, Field: fmt.Sprintf("%s.hosts[%d]", field, i), Group: name, Taints: g.Taints}
+		nodes[i] = Node{Host: host, Settings: settings, Field: fmt.Sprintf("%s.hosts[%d]", field, i), Group: name, Taints: g.Taints, Annotations: g.Annotations}
 	}
 	return nodes
 }

@@ -39,9 +39,9 @@ workers:
 		Hooks:       Hooks{Ready: []Hook{{Run: "one", Timeout: time.Second, Dir: dir}, {Run: "two", Timeout: 5 * time.Minute, Dir: dir}}},
 	}
 	equal(t, c.Nodes(), []Node{
-		{Host{SSH: "cp1"}, top, "controlPlane.hosts[0]", ControlPlaneGroup, nil},
-		{Host{SSH: "w1", Labels: map[string]string{"x": "host", "y": "group"}}, pool, "workers[0].hosts[0]", "pool", []Taint{}},
-		{Host{SSH: "w2", Labels: map[string]string{"x": "group", "y": "group"}}, pool, "workers[0].hosts[1]", "pool", []Taint{}},
+		{Host{SSH: "cp1"}, top, "controlPlane.hosts[0]", ControlPlaneGroup, nil, nil},
+		{Host{SSH: "w1", Labels: map[string]string{"x": "host", "y": "group"}}, pool, "workers[0].hosts[0]", "pool", []Taint{}, nil},
+		{Host{SSH: "w2", Labels: map[string]string{"x": "group", "y": "group"}}, pool, "workers[0].hosts[1]", "pool", []Taint{}, nil},
 	})
 }
 

@@ -82,14 +82,18 @@ func reference() string {
 		} else if _, ok := shortForms[part]; ok {
 			fmt.Fprintf(&out, "May be one string, the value of `%s`.\n\n", keys[0].name)
 		}
-		if pair, ok := alternatives[part]; ok {
-			fmt.Fprintf(&out, "Takes exactly one of `%s` and `%s`.\n\n", pair[0], pair[1])
+		if names, ok := alternatives[part]; ok {
+			last := len(names) - 1
+			fmt.Fprintf(&out, "Takes exactly one of `%s` and `%s`.\n\n", strings.Join(names[:last], "`, `"), names[last])
 		}
 		out.WriteString("| Key | Type | Meaning |\n|---|---|---|\n")
 		for _, k := range keys {
 			typ := typeName(k.typ)
 			if k.choices != nil {
 				typ = "`" + strings.Join(k.choices, "`, `") + "`"
+			}
+			if k.orSecret {
+				typ += " or " + typeName(reflect.TypeFor[Secret]())
 			}
 			if k.required {
 				typ += ", required"

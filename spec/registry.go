@@ -71,6 +71,9 @@ func (r *reader) registries(v *value, registries map[string]Registry) {
 			r.refuse(at.at("password"), "the password is not UTF-8, which containerd's config must be", "choose another")
 		}
 	}
+	if len(r.unknown) > 0 { // a login may be among them
+		return
+	}
 	logins := Logins(registries)
 	for _, at := range v.children {
 		registry := registries[at.name]

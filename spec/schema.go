@@ -54,6 +54,9 @@ func (d definitions) ofStruct(t reflect.Type) Object {
 		if k.choices != nil {
 			property = Object{"enum": k.choices}
 		}
+		if k.orSecret {
+			property = Object{"anyOf": []Object{property, d.of(reflect.TypeFor[Secret]())}}
+		}
 		if description, ok := descriptions[k.id]; ok {
 			property["description"] = description
 		}
@@ -69,8 +72,12 @@ func (d definitions) ofStruct(t reflect.Type) Object {
 	if _, ok := shortForms[t]; ok {
 		schema["type"] = []string{"object", "string"}
 	}
-	if pair, ok := alternatives[t]; ok {
-		schema["oneOf"] = []Object{{"type": "object", "required": pair[:1]}, {"type": "object", "required": pair[1:]}, {"type": "string"}}
+	if keys, ok := alternatives[t]; ok {
+		var forms []Object
+		for _, key := range keys {
+			forms = append(forms, Object{"type": "object", "required": []string{key}})
+		}
+		schema["oneOf"] = append(forms, Object{"type": "string"})
 	}
 	return schema
 }

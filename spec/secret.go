@@ -10,6 +10,7 @@ import (
 type Secret struct {
 	Env  string `json:"env,omitempty"`
 	File string `json:"file,omitempty"`
+	Name string `json:"secret,omitempty"`
 
 	// Behind a pointer, fmt shows only an address, even where it cannot call a method.
 	value *string
@@ -25,10 +26,48 @@ func (s Secret) Reveal() string {
 
 // Equal reports whether two secrets have the same source and value.
 func (s Secret) Equal(t Secret) bool {
-	return s.Env == t.Env && s.File == t.File && s.Reveal() == t.Reveal()
+	return s.Env == t.Env && s.File == t.File && s.Name == t.Name && s.Reveal() == t.Reveal()
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// namedSecrets is where {secret: NAME} is looked up, and what to do about one that is not there.
+type namedSecrets struct {
+	get    func(name string) (text string, known bool)
+	remedy string
+}
+
+// secretPrefix makes the name of a secret that of the environment variable in which a file's reader looks for it.
+const secretPrefix = "KEDGE_SECRET_"
+
+func (r *reader) namedSecret(v *value, name string) (text string) {
+	named, known := r.named, true
+	if named.get == nil {
+		text, named.remedy = os.Getenv(secretPrefix+name), "export "+secretPrefix+name+" before running kedge"
+	} else {
+		text, known = named.get(name)
+	}
+	switch {
+	case !v.isSound():
+	case !variableName.MatchString(name): // not shown: it may be the secret itself
+		r.refuse(v, "this is not the name of a secret", "use letters, digits and _")
+	case !known:
+		r.postpone(v)
+	case text == "":
+		r.refuse(v, "the secret "+name+" is unset or empty", named.remedy)
+	}
+	return text
+}
+
+// secretInstead reads the secret that stands at a key which also takes text. It reports whether there is one.
+func (r *reader) secretInstead(v *value, s *Secret) bool {
+	if v.kind != mapping {
+		return false
+	}
+	s.Env, s.File, s.Name = v.at("env").text, v.at("file").text, v.at("secret").text
+	r.secret(v, s)
+	return true
+}
 
 func (r *reader) secret(v *value, s *Secret) {
 	if !v.isGiven() || !r.exactlyOne(v, *s) {
@@ -37,6 +76,9 @@ func (r *reader) secret(v *value, s *Secret) {
 	var text string
 	source := v.at("env")
 	switch {
+	case v.at("secret").isGiven():
+		source = v.at("secret")
+		text = r.namedSecret(source, s.Name)
 	case !source.isGiven():
 		source = v.at("file")
 		path, data, _ := r.localFile(source)

@@ -41,6 +41,7 @@ func TestFindingsShowNoSecret(t *testing.T) {
 		{"ssh: {sudoPassword: s3cret}", "ssh.sudoPassword", "out of this file"},
 		{"ssh: {sudoPassword: {env: s3cret!}}", "ssh.sudoPassword.env", "not the name"},
 		{"ssh: {sudoPassword: {env: UNSET}}", "ssh.sudoPassword.env", "UNSET is unset or empty"},
+		{"ssh: {sudoPassword: {secret: UNSET}}", "ssh.sudoPassword.secret", "export KEDGE_SECRET_UNSET"},
 		{"ssh: {sudoPassword: {file: none}}", "ssh.sudoPassword.file", "no such file"},
 		{"ssh: {sudoPassword: {file: lines}}", "ssh.sudoPassword", "more than one line"},
 		{`ssh: {key: "BEGIN\ns3cret"}`, "ssh.key", "expected a path"},

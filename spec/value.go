@@ -20,6 +20,7 @@ type value struct {
 	text     string // a scalar as it was written
 	isText   bool   // YAML takes the scalar for a string, not a number or a boolean
 	isBare   bool   // it has no quotes and no tag
+	isNumber bool   // another program has read it as a number, and how it was written is lost
 	children []*value
 	byName   map[string]*value
 

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"kedge/cluster/helm"
+	"kedge/plan"
 )
 
 // Helm's marks on the objects of a release.
@@ -34,6 +35,8 @@ type Chart struct {
 	coming     []string
 	// private has the texts of the values files, which no error may quote.
 	private []string
+	// secret has the lines of secretValues, which no diff may show either, whatever object they end up in.
+	secret plan.Secrets
 	// crds are those of the crds folders. Helm would only ever create them, and kedge keeps them like a manifest's.
 	crds []*unstructured.Unstructured
 

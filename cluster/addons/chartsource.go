@@ -25,8 +25,10 @@ func (l *loader) chart(ctx context.Context, want spec.Addon, field string) (*Cha
 		}
 		fromFiles = helm.MergeValues(fromFiles, values)
 	}
-	values := helm.MergeValues(fromFiles, want.Values)
-	c := &Chart{Namespace: want.Namespace, kubernetes: "v" + l.want.Kubernetes.String(), editor: newEditor(want), private: textsIn(fromFiles)}
+	secret := secretValues(want.SecretValues)
+	values := helm.MergeValues(helm.MergeValues(fromFiles, want.Values), secret)
+	c := &Chart{Namespace: want.Namespace, kubernetes: "v" + l.want.Kubernetes.String(), editor: newEditor(want), private: textsIn([]any{fromFiles, secret})}
+	c.secret = strings.Split(strings.Join(textsIn(secret), "\n"), "\n")
 
 	var err error
 	if info, _ := os.Stat(want.Chart); want.Repository == "" && info != nil && info.IsDir() {

@@ -61,7 +61,7 @@ func (l *loader) load(ctx context.Context) ([]Addon, []plan.Problem) {
 			defined = append(defined, apisDefinedBy(addons[i].Objects)...)
 		}
 	}
-	return addons, slices.Concat(problems...)
+	return append(joinToken(l.want), addons...), slices.Concat(problems...)
 }
 
 // fill gives the addon its objects or its chart.
@@ -74,6 +74,8 @@ func (l *loader) fill(ctx context.Context, addon *Addon, want spec.Addon, field 
 		}}
 	case want.Chart != "":
 		addon.Chart, problems = l.chart(ctx, want, field)
+	case len(want.Secrets) > 0:
+		addon.Objects = secretObjects(want.Secrets)
 	case want.OnlyPatches():
 		addon.OnlyPatches = true
 		addon.Objects, problems = livePatches(want.Patches, field)

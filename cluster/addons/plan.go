@@ -124,6 +124,9 @@ func applySteps(addon Addon, facts Facts) []plan.Step {
 	default:
 		step.Diff, step.Do = release.line(addon)+step.Diff, Deploy{addon, release.Inherited, recreate}
 	}
+	if addon.Chart != nil {
+		step.Diff = addon.Chart.secret.HideKnown(step.Diff)
+	}
 	switch {
 	case record.Stage == Applying:
 		step.Reason = "finish applying addon " + addon.Name

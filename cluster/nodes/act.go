@@ -17,11 +17,13 @@ import (
 	"kedge/spec"
 )
 
-// marks is the action of setting a node's labels and taints.
+// marks is the action of setting a node's labels, taints and annotations.
 type marks struct {
 	Name   string
 	Labels map[string]string
 	Taints []spec.Taint
+
+	Annotations map[string]string
 }
 
 func (m marks) Do(ctx context.Context, env plan.Env) error {
@@ -39,7 +41,11 @@ func (m marks) Do(ctx context.Context, env plan.Env) error {
 		node.Spec.Taints = append(slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 			return slices.Contains(replaced, taintKey(taint.Key, string(taint.Effect)))
 		}), Taints(m.Taints)...)
+		for _, key := range before.Annotations {
+			delete(node.Annotations, key)
+		}
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, ownedAnnotation, string(owned))
+		maps.Copy(node.Annotations, m.Annotations)
 	})
 }
 

@@ -52,12 +52,12 @@ func TestLabelConvergesAndSparesOthers(t *testing.T) {
 		{map[string]string{"a": "2"}, []spec.Taint{{Key: "t", Value: "v", Effect: "NoExecute"}}, "drain map[a:2 theirs:1] [{t  PreferNoSchedule} {t v NoExecute}]"},
 		{nil, nil, "none map[theirs:1] [{t  PreferNoSchedule}]"},
 	} {
-		step := Label("n", c.labels, c.taints, target.node(t))[0]
+		step := Label("n", spec.Node{Host: spec.Host{Labels: c.labels}, Taints: c.taints}, target.node(t))[0]
 		if err := step.Do.Do(t.Context(), plan.Env{Cluster: target}); err != nil {
 			t.Fatal(err)
 		}
 		have := target.node(t)
-		if got := fmt.Sprintf("%s %v %v", step.Impact, have.Labels, have.Taints); got != c.want || Label("n", c.labels, c.taints, have) != nil {
+		if got := fmt.Sprintf("%s %v %v", step.Impact, have.Labels, have.Taints); got != c.want || Label("n", spec.Node{Host: spec.Host{Labels: c.labels}, Taints: c.taints}, have) != nil {
 			t.Errorf("got %s, want %s and no further step", got, c.want)
 		}
 	}
@@ -117,5 +117,19 @@ func TestDrainSparesABarePodMadeAfterThePlan(t *testing.T) {
 	err := Drain{Name: "n", Lose: []string{"other/late"}}.Do(t.Context(), plan.Env{Cluster: target, Say: func(string) { t.Fatal("eviction began") }})
 	if err == nil || plan.IsPassing(err) || !strings.Contains(err.Error(), "ns/late") {
 		t.Error(err)
+	}
+}
+
+func TestAnnotationsConverge(t *testing.T) {
+	target := withNode(corev1.NodeSpec{})
+	for _, annotations := range []map[string]string{{"a": "1", "b": ""}, {"a": "2"}, nil} {
+		want := spec.Node{Annotations: annotations}
+		if err := Label("n", want, target.node(t))[0].Do.Do(t.Context(), plan.Env{Cluster: target}); err != nil {
+			t.Fatal(err)
+		}
+		node, err := target.api.CoreV1().Nodes().Get(t.Context(), "n", metav1.GetOptions{})
+		if err != nil || len(node.Annotations) != len(annotations)+1 || node.Annotations["a"] != annotations["a"] || Label("n", want, summarize(node)) != nil {
+			t.Errorf("got %v (%v), want %v, kedge's own, and no further step", node.Annotations, err, annotations)
+		}
 	}
 }

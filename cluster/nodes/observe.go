@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	tokenapi "k8s.io/cluster-bootstrap/token/api"
 
 	"kedge/remote/kube"
@@ -20,7 +21,7 @@ import (
 const (
 	// cordonAnnotation tells kedge's cordon from the user's, which stays.
 	cordonAnnotation = "kedge/cordoned"
-	// ownedAnnotation lists the labels and taints that came from the cluster file.
+	// ownedAnnotation lists the labels, taints and annotations that came from the cluster file.
 	ownedAnnotation = "kedge/owned"
 )
 
@@ -53,12 +54,16 @@ type Node struct {
 	Labels   map[string]string `json:",omitempty"`
 	Taints   []spec.Taint      `json:",omitempty"`
 	Owned    Owned             `json:",omitzero"`
+	// Annotations has only those that came from the cluster file.
+	Annotations map[string]string `json:",omitempty"`
 }
 
-// Owned is the keys of labels, and the key:Effect of taints.
+// Owned is the keys of labels and annotations, and the key:Effect of taints.
 type Owned struct {
 	Labels []string `json:"labels,omitempty"`
 	Taints []string `json:"taints,omitempty"`
+
+	Annotations []string `json:"annotations,omitempty"`
 }
 
 // Observe reads every Node, kedge's record and its tokens.
@@ -112,6 +117,11 @@ func summarize(node *corev1.Node) Node {
 	}
 	_, summary.Drained = node.Annotations[cordonAnnotation]
 	_ = json.Unmarshal([]byte(node.Annotations[ownedAnnotation]), &summary.Owned) // without it, nothing is ours
+	for _, key := range summary.Owned.Annotations {
+		if value, set := node.Annotations[key]; set {
+			summary.Annotations = labels.Merge(summary.Annotations, labels.Set{key: value})
+		}
+	}
 	for _, taint := range node.Spec.Taints {
 		summary.Taints = append(summary.Taints, spec.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
 	}

@@ -10,27 +10,19 @@ import (
 	"kedge/spec"
 )
 
-// Label gives a node the file's labels and taints, and takes off those that the file no longer has.
-func Label(name string, labels map[string]string, taints []spec.Taint, have Node) []plan.Step {
-	want := marks{Name: name, Labels: labels, Taints: taints}
+// Label gives a node the file's labels, taints and annotations, and takes off those that the file no longer has.
+func Label(name string, node spec.Node, have Node) []plan.Step {
+	want := marks{Name: name, Labels: node.Labels, Taints: node.Taints, Annotations: node.Annotations}
 	var diff strings.Builder
-	for _, key := range have.Owned.Labels {
-		if _, wanted := labels[key]; !wanted {
-			fmt.Fprintf(&diff, "- label %s\n", key)
-		}
-	}
-	for _, key := range want.owned().Labels {
-		if value, set := have.Labels[key]; !set || value != labels[key] || !slices.Contains(have.Owned.Labels, key) {
-			fmt.Fprintf(&diff, "+ label %s=%s\n", key, labels[key])
-		}
-	}
+	diffKeys(&diff, "label", want.Labels, have.Labels, have.Owned.Labels)
+	diffKeys(&diff, "annotation", want.Annotations, have.Annotations, have.Owned.Annotations)
 	for _, key := range have.Owned.Taints {
 		if !slices.Contains(want.owned().Taints, key) {
 			fmt.Fprintf(&diff, "- taint %s\n", key)
 		}
 	}
 	impact := plan.None
-	for _, taint := range taints {
+	for _, taint := range want.Taints {
 		set := slices.Contains(have.Taints, taint)
 		if !set || !slices.Contains(have.Owned.Taints, taintKey(taint.Key, taint.Effect)) {
 			fmt.Fprintf(&diff, "+ taint %s:%s\n", strings.TrimSuffix(taint.Key+"="+taint.Value, "="), taint.Effect)
@@ -45,8 +37,21 @@ func Label(name string, labels map[string]string, taints []spec.Taint, have Node
 	return []plan.Step{{ID: "labels", Reason: "set labels and taints", Diff: diff.String(), Impact: impact, Do: want}}
 }
 
+func diffKeys(diff *strings.Builder, what string, want, have map[string]string, owned []string) {
+	for _, key := range owned {
+		if _, wanted := want[key]; !wanted {
+			fmt.Fprintf(diff, "- %s %s\n", what, key)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(want)) {
+		if value, set := have[key]; !set || value != want[key] || !slices.Contains(owned, key) {
+			fmt.Fprintf(diff, "+ %s %s=%s\n", what, key, want[key])
+		}
+	}
+}
+
 func (m marks) owned() Owned {
-	owned := Owned{Labels: slices.Sorted(maps.Keys(m.Labels))}
+	owned := Owned{Labels: slices.Sorted(maps.Keys(m.Labels)), Annotations: slices.Sorted(maps.Keys(m.Annotations))}
 	for _, taint := range m.Taints {
 		owned.Taints = append(owned.Taints, taintKey(taint.Key, taint.Effect))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kedge/cmd/internal/program"
 	"kedge/cmd/kedge/display"
 	"kedge/controller"
 	"kedge/plan"
@@ -79,7 +80,7 @@ func (c *cli) apply(ctx context.Context, flags applyFlags) error {
 		op.Event(plan.Event{Time: time.Now(), Type: plan.Notice, Text: text})
 	})
 	defer release()
-	opts.Prompt, opts.Log, opts.Who = c.newPrompter(op.progress, stop), log, who()
+	opts.Prompt, opts.Log, opts.Who = c.newPrompter(op.progress, stop), log, program.Who()
 	op.opts = opts
 
 	if flags.run == nil {
@@ -99,15 +100,7 @@ func (o *operator) conclude(p controller.Proposal, err error, log string) error 
 	if !o.shown && (err == nil || refused || skipped) {
 		_ = o.show(p)
 	}
-	var problems []plan.Problem
-	switch {
-	case refused && len(p.Refusals) > 0:
-		problems = p.Refusals
-	case skipped && len(p.Skipped) > 0:
-		problems = p.Skipped
-	default:
-		problems = problemsOf(err)
-	}
+	problems := program.Outcome(p, err)
 	if o.json {
 		_ = o.printResult(problems, log)
 	} else {

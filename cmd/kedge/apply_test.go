@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"kedge/cmd/internal/program"
 	"kedge/controller"
 	"kedge/plan"
 	"kedge/spec"
@@ -77,7 +78,7 @@ func TestApplyEndsUnasked(t *testing.T) {
 
 func TestApplyNeedsApprovalWithoutATerminal(t *testing.T) {
 	op, _, _ := newOperator(t, cli{}, false)
-	if ok, err := op.Approve(proposalOf(oneStep)); ok || problemsOf(err)[0].Name != "approval-needed" {
+	if ok, err := op.Approve(proposalOf(oneStep)); ok || program.Problems(err)[0].Name != "approval-needed" {
 		t.Error(ok, err)
 	}
 }
@@ -98,7 +99,7 @@ func TestProblemsOf(t *testing.T) {
 		fmt.Errorf("%w: %w", errors.New("lost"), errors.New("EOF")),
 	)
 	var got []string
-	for _, problem := range problemsOf(err) {
+	for _, problem := range program.Problems(err) {
 		got = append(got, problem.Name+" "+problem.Error())
 	}
 	want := []string{"multi-minor two minors", "stopped stopped between steps, as asked", "cluster-file a.yaml:3, name: bad", "failed lost: EOF"}

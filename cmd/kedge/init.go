@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kedge/cmd/internal/program"
 	"kedge/controller"
 	"kedge/plan"
 	"kedge/spec"
@@ -111,7 +112,7 @@ func (c *cli) importInventory(path string, stdin io.Reader, opts inventory.Optio
 	}
 	draft, err := inventory.Read(path, stdin, opts)
 	if err != nil {
-		problem := problemsOf(err)[0]
+		problem := program.Problems(err)[0]
 		problem.Name = "inventory"
 		return problem
 	}

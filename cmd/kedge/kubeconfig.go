@@ -14,12 +14,6 @@ import (
 	"kedge/spec"
 )
 
-// A client certificate cannot be revoked, so its life is short, and bounded.
-const (
-	defaultTTL = 8 * time.Hour
-	longestTTL = 365 * 24 * time.Hour
-)
-
 type kubeconfigFlags struct {
 	user, merge string
 	ttl         time.Duration
@@ -58,7 +52,7 @@ to a user of the cluster file. It holds a private key.`,
 		},
 	}
 	command.Flags().StringVar(&flags.user, "user", "", "issue a certificate to the file's user of this `NAME`")
-	command.Flags().DurationVar(&flags.ttl, "ttl", defaultTTL, "let the user's certificate last this `DURATION`")
+	command.Flags().DurationVar(&flags.ttl, "ttl", controller.DefaultTTL, "let the user's certificate last this `DURATION`")
 	command.Flags().StringVar(&flags.merge, "merge", "", "add the context to the kubeconfig `FILE`, and print no key")
 	return command
 }
@@ -74,7 +68,7 @@ func (f kubeconfigFlags) check(given func(flag string) bool) error {
 		return usage("--merge", "the path is empty", "Name a file, such as ~/.kube/config.")
 	case given("ttl") && f.user == "":
 		return usage("--ttl", "the administrator's certificate is kubeadm's, and has its own life", "Add --user NAME.")
-	case f.ttl < time.Second || f.ttl > longestTTL:
+	case f.ttl < time.Second || f.ttl > controller.LongestTTL:
 		return usage("--ttl", "a certificate lasts from 1s to 8760h", "Give a time such as 30m or 12h.")
 	}
 	return nil

@@ -3,20 +3,12 @@ package main
 
 import (
 	"context"
-	"io"
-	"log"
-	"log/slog"
 	"os"
 
-	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
+	"kedge/cmd/internal/program"
 )
 
 func main() {
-	// The client libraries log what kedge already retries or reports, and would tear the live display.
-	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	log.SetOutput(io.Discard) // Helm's warnings can also quote a chart's values
-	rest.SetDefaultWarningHandler(rest.NoWarnings{})
-
+	program.QuietLibraries()
 	os.Exit(run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

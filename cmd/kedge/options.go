@@ -8,12 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
-	"os/user"
-	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"kedge/cmd/internal/program"
 	"kedge/cmd/kedge/display"
 	"kedge/controller"
 	"kedge/plan"
@@ -80,20 +79,10 @@ func interruptible[T any](ctx context.Context, c *cli, opts controller.Options, 
 	defer release()
 	progress := c.newProgress()
 	defer progress.Close()
-	opts.Prompt, opts.Who = c.newPrompter(progress, ctx.Done()), who()
+	opts.Prompt, opts.Who = c.newPrompter(progress, ctx.Done()), program.Who()
 	result, err := call(ctx, opts)
 	if ctx.Err() != nil { // the hosts that were cut off are not unreachable
 		return none, ctx.Err()
 	}
 	return result, err
-}
-
-// who is user@machine. It is only ever shown to people, so a part that is not known is no error.
-func who() string {
-	name := "uid" + strconv.Itoa(os.Getuid())
-	if current, err := user.Current(); err == nil {
-		name = current.Username
-	}
-	machine, _ := os.Hostname()
-	return name + "@" + machine
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kedge/cmd/internal/program"
 	"kedge/cmd/kedge/display"
 	"kedge/controller"
 	"kedge/plan"
@@ -124,10 +125,10 @@ func (c *cli) rehearse(ctx context.Context, f rehearseFlags, given func(flag str
 	if f.opts.Builtin {
 		say("There is no " + c.file + " here, so the twin is a built-in cluster of one node.")
 	}
-	f.opts.Prompt, f.opts.Log, f.opts.Who = c.newPrompter(op.progress, stop), log, who()
+	f.opts.Prompt, f.opts.Log, f.opts.Who = c.newPrompter(op.progress, stop), log, program.Who()
 	report, err := rehearsal.Run(ctx, leave, want, f.opts, audience{op})
 	op.end()
-	return c.concludeRehearsal(report, problemsOf(err), log.Name())
+	return c.concludeRehearsal(report, program.Problems(err), log.Name())
 }
 
 // audience shows the plan that is rehearsed, and of the twin's building only its progress.

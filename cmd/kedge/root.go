@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kedge/cmd/internal/program"
 	"kedge/cmd/kedge/display"
 	"kedge/plan"
 )
@@ -58,7 +59,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		c.json = c.json || slices.Contains(args, "--json") // parsing may have stopped short of it
 		err = plan.Problem{Name: "usage", Cause: err.Error(), Remedy: "See `" + command.CommandPath() + " --help`."}
 	}
-	c.report(problemsOf(err), "")
+	c.report(program.Problems(err), "")
 	return int(exitFailed)
 }
 

@@ -71,12 +71,16 @@ func (c *cli) tunnel(ctx context.Context, port uint16, out string) error {
 
 	progress := c.newProgress()
 	address := listener.Addr().String()
-	tunnel, kubeconfig, err := controller.OpenTunnel(ctx, want, controller.Options{Prompt: c.newPrompter(progress, ctx.Done())}, address)
+	tunnel, admin, err := controller.OpenTunnel(ctx, want, controller.Options{Prompt: c.newPrompter(progress, ctx.Done())}, address)
 	progress.Close()
 	if err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
 	defer tunnel.Close()
+	kubeconfig, err := admin.Bytes()
+	if err != nil {
+		return err
+	}
 	if _, err := file.Write(kubeconfig); err != nil {
 		return err
 	}

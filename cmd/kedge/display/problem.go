@@ -13,6 +13,11 @@ func (s Screen) Errors(problems []plan.Problem, verbose bool) error {
 	return s.print(s.problems(alarm, "Error: ", problems, verbose))
 }
 
+// Problems is Errors for what stops nothing.
+func (s Screen) Problems(problems []plan.Problem) error {
+	return s.print(s.problems(yellow, "", problems, true))
+}
+
 // problems tells once what is the same in several places.
 func (s Screen) problems(st style, lead string, problems []plan.Problem, verbose bool) []string {
 	var blocks [][]string

@@ -1,4 +1,4 @@
-package main
+package program
 
 import (
 	"context"
@@ -14,8 +14,19 @@ import (
 
 const resumeRemedy = "Run the same command again to go on from here."
 
-// problemsOf gives every problem in an error, and any other error as one problem.
-func problemsOf(err error) []plan.Problem {
+// Outcome gives the problems with which a run of the proposal ended.
+func Outcome(p controller.Proposal, err error) []plan.Problem {
+	switch {
+	case errors.Is(err, controller.ErrRefused) && len(p.Refusals) > 0:
+		return p.Refusals
+	case errors.Is(err, controller.ErrSkipped) && len(p.Skipped) > 0:
+		return p.Skipped
+	}
+	return Problems(err)
+}
+
+// Problems gives every problem in an error, and any other error as one problem.
+func Problems(err error) []plan.Problem {
 	if err == nil {
 		return nil
 	}
@@ -44,7 +55,7 @@ func knownProblems(err error) []plan.Problem {
 		}
 		var problems []plan.Problem
 		for _, part := range err.Unwrap() {
-			problems = append(problems, problemsOf(part)...)
+			problems = append(problems, Problems(part)...)
 		}
 		return problems
 	case interface{ Unwrap() error }:
