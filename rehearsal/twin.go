@@ -96,6 +96,7 @@ func (t *twin) of(actual spec.Cluster, folder string) spec.Cluster {
 
 	t.leaveIf(actual.Endpoint != "", "endpoint: the twin's is its first control plane")
 	t.leaveIf(actual.VirtualIP.IsValid(), "virtualIP")
+	t.leaveIf(actual.JoinToken.Reveal() != "", "joinToken")
 	t.leaveIf(actual.PKI.CA != nil, "pki.ca: the twin makes its own")
 	return c
 }
@@ -119,7 +120,7 @@ type draft struct {
 func (d draft) keep(name string, data []byte) string { return d.twin.keep(d.folder+"/"+name, data) }
 
 func (d draft) group(actual spec.Group, name string, machines ...string) spec.Group {
-	group := spec.Group{Labels: actual.Labels, Taints: actual.Taints, Settings: d.settings(actual.Settings, "group-"+name)}
+	group := spec.Group{Labels: actual.Labels, Annotations: actual.Annotations, Taints: actual.Taints, Settings: d.settings(actual.Settings, "group-"+name)}
 	for i, machine := range machines {
 		host := spec.Host{SSH: machine, Name: machine, Labels: actual.Hosts[i].Labels}
 		if address := d.addresses[machine]; address.IsValid() {

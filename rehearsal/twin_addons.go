@@ -45,8 +45,11 @@ func (d draft) addons(actual spec.Cluster, network spec.Network, running bool) (
 func (d draft) addon(actual spec.Addon, loaded addons.Addon, s scrubber) spec.Addon {
 	addon := spec.Addon{Name: actual.Name, Wait: actual.Wait, When: actual.When, Rehearse: actual.Rehearse}
 	s.secrets = secretsOf(loaded)
+	for _, secret := range actual.SecretValues {
+		s.secrets[secret.Reveal()] = true
+	}
 	d.leaveIf(actual.Rehearse && len(s.secrets) > 0, "addons: the Secrets of "+actual.Name+", which are dummies")
-	if actual.Manifest+actual.Content != "" {
+	if actual.Manifest+actual.Content != "" || len(actual.Secrets) > 0 {
 		var text []byte
 		for _, object := range loaded.Objects {
 			document, _ := json.Marshal(s.object(object.GetKind(), object.Object)) // it came from JSON

@@ -42,7 +42,7 @@ func disguise(file spec.File) (content string, has bool) {
 		return string(keys.StandIn()), true
 	case document.Kind == "Config":
 		return dummyKubeconfig, true
-	case document.Kind == "EncryptionConfiguration", outwardKinds.MatchString(document.Kind):
+	case file.Secret.Reveal() != "", document.Kind == "EncryptionConfiguration", outwardKinds.MatchString(document.Kind):
 		return "", false
 	}
 	return file.Content, plainGroups.MatchString(document.APIVersion) || plainFolders.MatchString(file.Path) || isOnlyCertificates(file.Content)

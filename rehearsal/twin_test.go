@@ -28,7 +28,7 @@ const (
 
 // fates says what a twin has of each field of the cluster file. See row 22 of the invariants.
 var fates = map[fate]string{
-	carried: `Cluster.APIVersion Cluster.Kubernetes ControlPlane.Upgrade Workers.Name Group.Labels Host.Labels Taint.Key Taint.Value Taint.Effect
+	carried: `Cluster.APIVersion Cluster.Kubernetes ControlPlane.Upgrade Workers.Name Group.Labels Group.Annotations Host.Labels Taint.Key Taint.Value Taint.Effect
 		OS.Modules OS.Packages OS.Swap File.Restart Drain.Timeout Drain.EmptyDir Network.Domain Repository.URL
 		Registry.Mirrors Registry.Username Registry.Password HTTPProxy.HTTP HTTPProxy.HTTPS HTTPProxy.NoProxy HTTPProxy.Username HTTPProxy.Password
 		Containerd.Package Containerd.Version Containerd.CRI Kubeadm.IgnorePreflightErrors User.Name User.Groups User.Role User.Namespaces
@@ -39,7 +39,8 @@ var fates = map[fate]string{
 	rewritten: `Cluster.Name SSH.Config SSH.KnownHosts SSH.HostKeyPolicy Host.SSH Host.Name Host.Addresses File.Source Network.Plugin
 		Repository.Key Kubeadm.Patches Addon.Manifest Addon.ValuesFiles`,
 	leftOut: `Cluster.Endpoint Cluster.VirtualIP SSH.User SSH.Key SSH.SudoPassword Jump.SSH Jump.Key Jump.HostKey Host.HostKey
-		Workers.MaxUnavailable OS.Services Hook.Run Hook.Local Hook.Timeout CA.Cert CA.Key File.Content Addon.Content Addon.Values`,
+		Workers.MaxUnavailable OS.Services Hook.Run Hook.Local Hook.Timeout CA.Cert CA.Key File.Content Addon.Content Addon.Values
+		Cluster.BaseDir Cluster.JoinToken Addon.SecretValues SecretObject.Name SecretObject.Namespace SecretObject.Type SecretObject.Data SecretObject.Plain`,
 }
 
 // walk visits the fields that a file can set, by Type.Field. One with no value is visited with the zero Value.
@@ -94,6 +95,7 @@ func must[T any](value T, err error) T {
 // everything loads a file that sets every field, and makes its twin on running machines.
 func everything(t *testing.T) (spec.Cluster, *twin) {
 	t.Setenv("PULL", "pull-password")
+	t.Setenv("TOKEN", "abcdef.hunter2hunter2xx")
 	t.Setenv("SUDO", "hunter2-sudo")
 	want := must(spec.Load("testdata/everything.yaml"))
 	want.PKI.CA = &spec.CA{Cert: "ca.crt", Key: spec.Secret{File: "hunter2.key"}}

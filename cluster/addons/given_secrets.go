@@ -37,7 +37,9 @@ func joinToken(want spec.Cluster) []Addon {
 		return nil
 	}
 	token.Description = "the cluster file's joinToken"
-	return []Addon{newAddon(spec.JoinTokenAddon, []*unstructured.Unstructured{objectOf(tokens.BootstrapTokenToSecret(new(token.Bootstrap())))})}
+	addon := newAddon(spec.JoinTokenAddon, []*unstructured.Unstructured{objectOf(tokens.BootstrapTokenToSecret(new(token.Bootstrap())))})
+	addon.Before = true // hosts may be waiting for it
+	return []Addon{addon}
 }
 
 func objectOf(secret *corev1.Secret) *unstructured.Unstructured {

@@ -13,7 +13,7 @@ import (
 	"kedge/spec"
 )
 
-// Load fetches and parses every source. The addons are whole only if there is no problem.
+// Load fetches and parses every source. The addons are in the file's order, with any joinToken last, and are whole only if there is no problem.
 func Load(ctx context.Context, want spec.Cluster) ([]Addon, []plan.Problem) {
 	return (&loader{want: want, web: http.DefaultTransport}).load(ctx)
 }
@@ -61,7 +61,7 @@ func (l *loader) load(ctx context.Context) ([]Addon, []plan.Problem) {
 			defined = append(defined, apisDefinedBy(addons[i].Objects)...)
 		}
 	}
-	return append(joinToken(l.want), addons...), slices.Concat(problems...)
+	return append(addons, joinToken(l.want)...), slices.Concat(problems...)
 }
 
 // fill gives the addon its objects or its chart.

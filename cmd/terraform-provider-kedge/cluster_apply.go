@@ -45,7 +45,7 @@ func (r clusterResource) converge(ctx context.Context, c *cluster, timeout strin
 	var summary *controller.Summary
 	problems := c.run(ctx, want, timeout, "", func(ctx context.Context, opts controller.Options, j *journal, stop <-chan struct{}) (p controller.Proposal, err error) {
 		opts.Wait = cmp.Or(c.timeout("boot"), controller.DefaultWait)
-		p, summary, err = controller.Converge(ctx, want, opts, textsOf(c.Disruptions), j, stop)
+		p, summary, err = controller.Converge(ctx, want, opts, c.approved(), j, stop)
 		return p, err
 	})
 	if refuse(diagnostics, problems, c.logsNote()); len(problems) > 0 {

@@ -116,7 +116,7 @@ func (r clusterResource) plan(ctx context.Context, planned *cluster, prior clust
 	read, refreshed := r.refreshed.take(prior.inputs())
 	// The second plan is the one that follows no refresh.
 	if disruptions, handed := planned.takeOver(prior); handed && !refreshed {
-		planned.Disruptions = listOf(disruptions)
+		planned.Disruptions = prior.afterOwn(disruptions)
 		return
 	}
 	reused := read != nil && planned.inputs() == prior.inputs()
@@ -142,9 +142,32 @@ func (r clusterResource) plan(ctx context.Context, planned *cluster, prior clust
 		planned.outputs = prior.outputs
 		return
 	}
-	if planned.Disruptions = listOf(found.Disruptions); refreshed {
+	if planned.Disruptions = prior.afterOwn(found.Disruptions); refreshed {
 		planned.handOver(prior, found.Disruptions)
 	}
+}
+
+// again marks a disruption that the last apply had too, which Terraform would hide as unchanged.
+const again = ", again"
+
+// afterOwn is the disruptions of the apply that follows c's.
+func (c cluster) afterOwn(disruptions []string) types.List {
+	lines, own := slices.Clone(disruptions), textsOf(c.Disruptions)
+	for i, line := range lines {
+		if slices.Contains(own, line) {
+			lines[i] += again
+		}
+	}
+	return listOf(lines)
+}
+
+// approved is the disruptions as the controller words them.
+func (c cluster) approved() []string {
+	lines := textsOf(c.Disruptions)
+	for i, line := range lines {
+		lines[i] = strings.TrimSuffix(line, again)
+	}
+	return lines
 }
 
 // checkAllow finds a consent that was left behind, and would one day cover a mistake.

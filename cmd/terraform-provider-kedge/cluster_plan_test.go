@@ -114,3 +114,13 @@ func TestAHandoverIsForOneChangeAndOneUse(t *testing.T) {
 		t.Error("it was used after another apply")
 	}
 }
+
+func TestEachDisruptionDiffersFromTheLastApplys(t *testing.T) {
+	var c cluster
+	for _, want := range []string{"drain", "drain, again", "drain"} {
+		c.Disruptions = c.afterOwn([]string{"drain"})
+		if textsOf(c.Disruptions)[0] != want || c.approved()[0] != "drain" {
+			t.Errorf("got %s, which approves %q; want %q", c.Disruptions, c.approved(), want)
+		}
+	}
+}

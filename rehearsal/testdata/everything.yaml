@@ -3,6 +3,8 @@ apiVersion: kedge/v1
 name: prod
 kubernetes: 1.32.3
 endpoint: api.prod.example
+baseDir: .
+joinToken: {env: TOKEN}
 virtualIP: 203.0.113.10
 ssh:
   user: ops
@@ -31,6 +33,7 @@ workers:
     hosts: [203.0.113.21, 203.0.113.22]
     maxUnavailable: 2
     labels: {disk: ssd}
+    annotations: {rack: r7}
     taints: ["storage=yes:NoSchedule"]
     kubelet: {maxPods: 50, systemReserved: {memory: 16Gi}}
 kubelet: {clusterDNS: [169.254.20.10], maxPods: 200}
@@ -41,7 +44,7 @@ os:
   packages: [wireguard]
   services: [wg-quick@wg0]
   swap: keep
-  files: [{path: /etc/wireguard/wg0.conf, source: values.yaml}]
+  files: [{path: /etc/wireguard/wg0.conf, source: values.yaml}, {path: /etc/apt/auth.conf, content: {env: SUDO}}]
 drain: {timeout: 90s, emptyDir: refuse}
 hooks: {beforeDrain: [{local: ./page-hunter2}], ready: ["curl api.prod.example"]}
 network: {pods: [192.168.0.0/16, "fd00:1::/56"], services: [10.96.0.0/12, "fd00:2::/112"], domain: k8s.local, plugin: none}
@@ -80,12 +83,14 @@ addons:
     chart: chart
     valuesFiles: [values.yaml]
     values: {k8sServiceHost: api.prod.example, pods: 192.168.0.0/16, agent: {apiKey: hunter2-inline}}
+    secretValues: {motto: {env: SUDO}}
     replace: [{from: colour, to: color}]
   - name: tweaks
     rehearse: true
     when: before
     wait: false
     patches: [{apiVersion: v1, kind: Secret, namespace: shop, name: login, merge: {stringData: {password: hunter2}}}]
+  - {name: cloud, rehearse: true, secrets: [{name: cloud, namespace: shop, type: Opaque, data: {key: {env: SUDO}}, plain: {zone: a}}]}
   - name: far
     rehearse: true
     chart: far
