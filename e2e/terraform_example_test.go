@@ -73,7 +73,7 @@ func TestTerraformExample(t *testing.T) {
 			admin := c.on(11, "awk '/client-key-data/ { print $2 }' /etc/kubernetes/admin.conf | base64 -d")
 			m.leaksNone([]string{markerSecret, insideOf(m.secrets["ssh_key"]), insideOf(m.secrets["ca_key"]), insideOf(admin)}, "terraform.tfstate", "create.plan/tfplan")
 		})
-		c.episode("a destroy empties the cluster before it forgets it", func(c *cluster) {
+		c.episode("a destroy empties the cluster before it forgets it", func(*cluster) {
 			m.ok("destroy -auto-approve", "5 destroyed")
 		})
 	})

@@ -245,7 +245,9 @@ func (m *module) plannedOutput(saved, name string) string {
 	return fmt.Sprint(shown.Changes[name].After)
 }
 
-func (m *module) progress() string { return read(m.cluster, filepath.Join(m.dir, ".terraform/kedge/lab.log")) }
+func (m *module) progress() string {
+	return read(m.cluster, filepath.Join(m.dir, ".terraform/kedge/lab.log"))
+}
 
 // leaksNone searches the tool's output and every file of the module, the insides of saved plans too. It wants to have met each of the named files.
 func (m *module) leaksNone(secrets []string, files ...string) {

@@ -34,6 +34,7 @@ import (
 // steering has the fields that say how a run goes, and not what the cluster is. Each covers all below it.
 var steering = map[string]string{
 	"apiVersion":                    "names the file's format",
+	"baseDir":                       "says where the file's other paths start",
 	"group's name":                  "is what --limit and hooks go by",
 	"ssh":                           "is how kedge reaches hosts",
 	"hosts[].hostKey":               "is how kedge knows the host",
@@ -58,20 +59,24 @@ const fetching = "says how a chart is fetched; the plan goes by what the chart t
 const chart = "{name: one, chart: ./one}"
 
 // beside has what a field needs around it to be valid, by its own path or else that of its parent.
+// "PATH needs" is what stands around a key that has fields below it.
 var beside = map[string]string{
-	"os.files[]":           "{path: /etc/motd, content: hello}",
-	"taints[]":             "{key: disk, value: slow, effect: PreferNoSchedule}",
-	"addons[]":             "{name: one, manifest: ./one.yaml}",
-	"addons[].chart":       chart,
-	"addons[].namespace":   chart,
-	"addons[].valuesFiles": chart,
-	"addons[].values":      chart,
-	"addons[].replace[]":   "{from: one, to: three}",
-	"addons[].patches[]":   "{kind: Namespace, name: one, merge: {metadata: {labels: {a: b}}}}",
-	"registries.*":         "{username: one, password: {env: ONE}}",
-	"httpProxy":            "{http: 'http://one:1', username: one, password: {env: ONE}}",
-	"users[]":              "{name: one, role: view}",
-	"pki.ca":               "{cert: ./ca.crt, key: {file: ./ca.key}}",
+	"os.files[]":                  "{path: /etc/motd, content: hello}",
+	"taints[]":                    "{key: disk, value: slow, effect: PreferNoSchedule}",
+	"addons[]":                    "{name: one, manifest: ./one.yaml}",
+	"addons[].chart":              chart,
+	"addons[].namespace":          chart,
+	"addons[].valuesFiles":        chart,
+	"addons[].values":             chart,
+	"addons[].secretValues needs": chart,
+	"addons[].secrets needs":      "{name: one, secrets: [{name: one, data: {}}]}",
+	"addons[].secrets[]":          "{name: one, data: {a: {env: ONE}}}",
+	"addons[].replace[]":          "{from: one, to: three}",
+	"addons[].patches[]":          "{kind: Namespace, name: one, merge: {metadata: {labels: {a: b}}}}",
+	"registries.*":                "{username: one, password: {env: ONE}}",
+	"httpProxy":                   "{http: 'http://one:1', username: one, password: {env: ONE}}",
+	"users[]":                     "{name: one, role: view}",
+	"pki.ca":                      "{cert: ./ca.crt, key: {file: ./ca.key}}",
 
 	"kubeadm.cluster.etcd.local.extraArgs[]":        "{name: v}",
 	"kubeadm.cluster.apiServer.extraArgs[]":         "{name: v}",
@@ -82,39 +87,42 @@ var beside = map[string]string{
 
 // samples are for fields that do not take the plain values of their type. Each is a patch of the field's parent.
 var samples = map[string]string{
-	"kubernetes":               "{kubernetes: 1.31.5}",
-	"endpoint":                 "{endpoint: api.example.com}",
-	"virtualIP":                "{virtualIP: 10.77.0.100}",
-	"hosts[].ssh":              "{ssh: 10.77.0.14}",
-	"hosts[].addresses":        "{addresses: [10.77.0.99]}",
-	"network.pods":             "{pods: [10.200.0.0/16]}",
-	"network.services":         "{services: [10.100.0.0/16]}",
-	"kubelet.*":                "{maxPods: 7}",
-	"os.sysctl.*":              "{vm.swappiness: 1}",
-	"os.files[].path":          "{path: /etc/issue}",
-	"os.files[].source":        "{content: null, source: ./two.yaml}",
-	"os.files[].mode":          "{mode: '0600'}",
-	"repository.url":           "{url: 'https://example.com/{minor}/'}",
-	"repository.key":           "{key: ./Release.key}",
-	"registries.*.mirrors":     "{mirrors: ['https://example.com']}",
-	"registries.*.password":    "{password: {env: TWO}}",
-	"httpProxy.http":           "{http: 'http://two:2'}",
-	"httpProxy.https":          "{https: 'http://two:2'}",
-	"httpProxy.password":       "{password: {env: TWO}}",
-	"kubeadm.patches":          "{patches: ./patches}",
-	"addons[].chart":           "{chart: ./two}",
-	"addons[].values":          "{values: {a: b}}",
-	"addons[].valuesFiles":     "{valuesFiles: [./two.yaml]}",
-	"addons[].patches[].merge": "{merge: {metadata: {labels: {a: c}}}}",
-	"addons[].patches[].json":  "{merge: null, json: [{op: add, path: /metadata/labels, value: {c: d}}]}",
-	"addons[].patches[].omit":  "{merge: null, omit: true}",
-	"addons[].manifest":        "{manifest: ./two.yaml}",
-	"addons[].content":         "{manifest: null, content: '{apiVersion: v1, kind: Namespace, metadata: {name: two}}'}",
-	"addons[].sha256":          "{sha256: " + strings.Repeat("a", 64) + "}",
-	"containerd.version":       "{version: 1.7.24}",
-	"kubeadm.kubeProxy.mode":   "{mode: nftables}",
-	"pki.ca.cert":              "{}",
-	"pki.ca.key":               "{}",
+	"kubernetes":                "{kubernetes: 1.31.5}",
+	"endpoint":                  "{endpoint: api.example.com}",
+	"virtualIP":                 "{virtualIP: 10.77.0.100}",
+	"hosts[].ssh":               "{ssh: 10.77.0.14}",
+	"hosts[].addresses":         "{addresses: [10.77.0.99]}",
+	"network.pods":              "{pods: [10.200.0.0/16]}",
+	"network.services":          "{services: [10.100.0.0/16]}",
+	"kubelet.*":                 "{maxPods: 7}",
+	"os.sysctl.*":               "{vm.swappiness: 1}",
+	"os.files[].path":           "{path: /etc/issue}",
+	"os.files[].source":         "{content: null, source: ./two.yaml}",
+	"os.files[].mode":           "{mode: '0600'}",
+	"repository.url":            "{url: 'https://example.com/{minor}/'}",
+	"repository.key":            "{key: ./Release.key}",
+	"registries.*.mirrors":      "{mirrors: ['https://example.com']}",
+	"registries.*.password":     "{password: {env: TWO}}",
+	"httpProxy.http":            "{http: 'http://two:2'}",
+	"httpProxy.https":           "{https: 'http://two:2'}",
+	"httpProxy.password":        "{password: {env: TWO}}",
+	"kubeadm.patches":           "{patches: ./patches}",
+	"joinToken":                 "{joinToken: {env: TOKEN}}",
+	"addons[].secretValues.*":   "{a: {env: TWO}}",
+	"addons[].secrets[].data.*": "{b: {env: TWO}}",
+	"addons[].chart":            "{chart: ./two}",
+	"addons[].values":           "{values: {a: b}}",
+	"addons[].valuesFiles":      "{valuesFiles: [./two.yaml]}",
+	"addons[].patches[].merge":  "{merge: {metadata: {labels: {a: c}}}}",
+	"addons[].patches[].json":   "{merge: null, json: [{op: add, path: /metadata/labels, value: {c: d}}]}",
+	"addons[].patches[].omit":   "{merge: null, omit: true}",
+	"addons[].manifest":         "{manifest: ./two.yaml}",
+	"addons[].content":          "{manifest: null, content: '{apiVersion: v1, kind: Namespace, metadata: {name: two}}'}",
+	"addons[].sha256":           "{sha256: " + strings.Repeat("a", 64) + "}",
+	"containerd.version":        "{version: 1.7.24}",
+	"kubeadm.kubeProxy.mode":    "{mode: nftables}",
+	"pki.ca.cert":               "{}",
+	"pki.ca.key":                "{}",
 }
 
 var upstream = map[string]reflect.Type{
@@ -229,6 +237,7 @@ func TestNoFieldIsIgnored(t *testing.T) {
 	s.play("file {os: {swap: keep}}")
 	t.Setenv("ONE", "one")
 	t.Setenv("TWO", "two")
+	t.Setenv("TOKEN", "abcdef.0123456789abcdef")
 	ca, key := selfSignedCA(t)
 	for name, text := range map[string]string{
 		"one.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: one}}", "two.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: two}}",
@@ -269,6 +278,8 @@ func TestNoFieldIsIgnored(t *testing.T) {
 		for depth := 1; depth < len(field.path); depth++ {
 			around := beside[keyOf(field.path[:depth])]
 			if own, has := beside[name]; has && depth == len(parent) {
+				around = own
+			} else if own, has := beside[keyOf(field.path[:depth+1])+" needs"]; has {
 				around = own
 			}
 			if around != "" {
