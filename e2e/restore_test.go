@@ -133,7 +133,7 @@ func TestRestore(t *testing.T) {
 		readsSecret(c)
 		c.on(11, "grep -q k8s:enc:aescbc:v1:first /var/lib/etcd/member/snap/db; ! grep -q %s /var/lib/etcd/member/snap/db", password)
 		c.equal("the workload's process", c.on(21, "pgrep -x web"), workload)
-		if now := c.writes("restored"); now < seen+1e8 {
+		if now := c.writes("restored"); now < seen+1e7 {
 			c.Errorf("the revision is %d, and was %d", now, seen)
 		}
 		c.contains(c.kubectl("get --raw '/api/v1/configmaps?watch=1&timeoutSeconds=3&resourceVersion=%d'", seen), `"code":410`)

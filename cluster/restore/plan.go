@@ -16,7 +16,8 @@ const workDir = plan.StateDir + "/restore"
 
 // Bump is how far a revision must jump to pass any that a client has seen. It grows with the archive's age
 // far faster than a cluster writes, so that a second restore also passes the jump of the first.
-func Bump(age time.Duration) int64 { return 1e9 + 1e7*int64(max(age, 0)/time.Second) }
+// The least jump stands for less time than a restore takes, so that no chain of restores gets ahead of the clock.
+func Bump(age time.Duration) int64 { return 1e7 * int64(max(age, 10*time.Second)/time.Second) }
 
 // Tool is the image and the program in it that restore a snapshot for an image of etcd. Kubernetes' own images,
 // up to 3.6.4, have no etcdutl, and etcdctl restores only in 3.5.

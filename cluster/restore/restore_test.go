@@ -95,8 +95,12 @@ func TestTool(t *testing.T) {
 
 func TestSecondRestorePassesTheFirst(t *testing.T) {
 	const writesASecond = 10_000
-	if first, second := Bump(time.Hour), Bump(2*time.Hour); second < first+3600*writesASecond || Bump(-time.Hour) < 1e9 {
+	if first, second := Bump(time.Hour), Bump(2*time.Hour); second < first+3600*writesASecond || Bump(-time.Hour) < 3600*writesASecond {
 		t.Errorf("the bumps are %d and %d", first, second)
+	}
+	// An archive is restored, the cluster is recovered from a member's fresh data, and the archive is restored again.
+	if chain, again := Bump(time.Hour)+Bump(0), Bump(time.Hour+20*time.Second); again <= chain {
+		t.Errorf("the revision goes back from %d to %d", chain, again)
 	}
 }
 
