@@ -205,7 +205,7 @@ func (m *module) refusesUnshown() {
 	m.kubectl("set env deployment/shop GREETING=edited")
 	m.exits(1, "apply label.plan", "disruptive steps that the plan did not show", "update addon shop [restart]")
 	m.contains(m.kubectl("set env --list deployment/shop"), "GREETING=edited")
-	m.ok(applyNow, `+ "update addon shop [restart], again"`, "value: (hidden)")
+	m.ok(applyNow, `"update addon shop [restart], again"`, "value: (hidden)")
 }
 
 // TestTerraformOrdersControlPlanes covers tf-05, with the tools' default parallelism.
