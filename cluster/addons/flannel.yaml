@@ -78,22 +78,22 @@ spec:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
-          # The node turns Ready once the plugin's configuration is there, and a pod that starts before flanneld has
-          # written subnet.env is retried only after 10 s. The wait is bounded, since the logs cannot be read during it.
-          lifecycle:
-            postStart:
-              exec:
-                command:
-                  - sh
-                  - -c
-                  - |
-                    until [ -s /run/flannel/subnet.env ] || [ $((tries += 1)) -gt 200 ]; do sleep 0.1; done
-                    exec /opt/bin/install-conf /etc/kube-flannel/cni-conf.json /etc/cni/net.d/10-flannel.conflist
-          # Without it, a flannel that is about to crash would count as ready.
+          # The node turns Ready once the plugin's configuration is there, and a pod that starts before flanneld has written
+          # subnet.env is retried only after 10 s. A probe installs it, since a kubelet that restarts never repeats a hook.
           startupProbe:
-            httpGet: {host: 127.0.0.1, port: 8081, path: /readyz}
+            exec:
+              command:
+                - sh
+                - -c
+                - test -s /run/flannel/subnet.env && exec /opt/bin/install-conf /etc/kube-flannel/cni-conf.json /etc/cni/net.d/10-flannel.conflist
             periodSeconds: 1
+            timeoutSeconds: 10
             failureThreshold: 600
+          # Without it, a flannel that is about to crash would count as ready.
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: 8081, path: /readyz}
+            periodSeconds: 2
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 50Mi}
           securityContext:
