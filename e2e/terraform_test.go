@@ -121,7 +121,6 @@ func (m *module) createsAtTheThirdTry(ca string) {
 	m.equal("the state", m.stored(), (*stored)(nil))
 
 	m.on(21, "umount /usr/bin/kubeadm")
-	m.until(21, "ls /etc/cni/net.d/*.conflist") // the host is a working node, of which kedge knows only that its join failed
 	m.ok(applyNow, "1 added, 0 changed, 0 destroyed")
 	m.isSettledAt(lab.OldVersion)
 	state := m.stored()
