@@ -42,7 +42,7 @@ func vmFiles() map[string]string {
 	}
 }
 
-// boxVagrantfile makes the box one for software emulation.
+// boxVagrantfile makes the box one for software emulation, on a network that outlasts it.
 const boxVagrantfile = `Vagrant.configure("2") do |config|
   config.ssh.username = %q
   config.ssh.private_key_path = %q
@@ -52,6 +52,7 @@ const boxVagrantfile = `Vagrant.configure("2") do |config|
     libvirt.driver = "qemu"
     libvirt.cpu_mode = "custom"
     libvirt.cpu_model = "qemu64"
+    libvirt.management_network_keep = true
     libvirt.graphics_type = "none"
     libvirt.video_type = "none"
   end
