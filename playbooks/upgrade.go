@@ -3,6 +3,7 @@ package playbooks
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"kedge/agent/kubeadm"
 	"kedge/agent/kubelet"
@@ -149,7 +150,7 @@ func (r roll) title(what string) string {
 
 // workers rolls each group in turn: one node first, and then a sliding window.
 func (r roll) workers() (stages []plan.Stage) {
-	byGroup := map[string][]*node{}
+	byGroup, interrupted := map[string][]*node{}, slices.ContainsFunc(r.nodes, (*node).midTurn)
 	for _, n := range r.scope() {
 		if n.Joined() {
 			byGroup[n.Group] = append(byGroup[n.Group], n)
@@ -159,7 +160,19 @@ func (r roll) workers() (stages []plan.Stage) {
 		members := ahead(byGroup[group.Name], (*node).midTurn)
 		stages = append(stages, oneFirst(r.each(r.title(group.Name), group.Window(), members, r.turnOf))...)
 	}
-	return stages
+	// A node in the middle of its turn may run no pod until that is finished.
+	if !r.hop.moves || interrupted || plan.Of(nil, stages).Empty() {
+		return stages
+	}
+	return append([]plan.Stage{r.awaitProxy()}, stages...)
+}
+
+// awaitProxy keeps drains out of kube-proxy's rollout: a node that is between two of its pods goes on sending requests to evicted ones.
+func (r roll) awaitProxy() plan.Stage {
+	return forCluster("Wait for kube-proxy at "+r.hop.to.String(), plan.Step{
+		ID: r.hop.id("proxy-rolled"), Reason: "wait for kube-proxy", Gate: r.proxyRolled(),
+		Timeout: wellTimeout + time.Duration(len(r.api.Nodes.Nodes))*30*time.Second, // it moves one node at a time
+	})
 }
 
 // oneFirst has a wide stage tried on one node before the rest.
