@@ -33,18 +33,14 @@ func (r roll) afterKubeadm() []plan.Stage {
 	return []plan.Stage{forCluster("Keep what is customised in CoreDNS and kube-proxy", steps...)}
 }
 
-// tendDNS clears up after an upgrade that stopped short of afterKubeadm, and spreads CoreDNS.
-// Doing that sooner gains nothing: in its first 10 s, a kubelet puts off a new pod's probes by up to as long again.
+// tendDNS clears up after an upgrade that stopped short of afterKubeadm, and spreads CoreDNS over nodes that have
+// joined or been drained. Replicas that share a node are no drift, since the scheduler may have had no choice.
+// Spreading sooner gains nothing: in its first 10 s, a kubelet puts off a new pod's probes by up to as long again.
 func tendDNS(c *comparison) []plan.Stage {
 	var stages []plan.Stage
 	if c.api.DNS.Guarded {
 		stages = append(stages, forCluster("Clear up the Corefile", dns.Unguard(plan.Recovery+"corefile")))
 	}
-	return append(stages, c.spreadDNS())
-}
-
-// spreadDNS is for nodes that have joined or been drained. Replicas that share a node are no drift, since the scheduler may have had no choice.
-func (c *comparison) spreadDNS() plan.Stage {
 	fresh := where(c.scope(), func(n *node) bool {
 		return c.creating || slices.Contains(c.drained, n) || !n.Joined() && (c.api.DNS.Together || len(c.drained) > 0)
 	})
@@ -52,7 +48,7 @@ func (c *comparison) spreadDNS() plan.Stage {
 	placed := c.anyNodeTakesDNS() || slices.ContainsFunc(c.have.Addons, func(a addons.Addon) bool { return a.Wait && a.IsCloudController() })
 	starts := c.creating && networked && placed && len(c.opts.Limit) == 0 && !c.final.Kubeadm().DNS.Disabled
 	if len(fresh) > 0 && len(c.nodes) > 1 && (starts || c.api.DNS.Ready) {
-		return forCluster("Spread CoreDNS", dns.Spread(names(fresh)))
+		stages = append(stages, forCluster("Spread CoreDNS", dns.Spread(names(fresh))))
 	}
-	return plan.Stage{}
+	return stages
 }
